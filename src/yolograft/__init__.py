@@ -1,0 +1,43 @@
+"""Graft blocks into YOLO networks, keep their trained weights, and ship them folded.
+
+Importing this package teaches stock Ultralytics our models. It loads neither torch nor Ultralytics by itself.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from yolograft import _autoload
+
+TYPE_CHECKING = False  # `yolograft enable` runs this file at every Python start, and `typing` is slow to import
+if TYPE_CHECKING:
+    from typing import Any
+
+    from yolograft.blocks.registry import block
+    from yolograft.engine.model import YOLO
+    from yolograft.errors import YolograftError
+    from yolograft.graph.edits import Insert, Remove, Replace, Rewire
+
+__version__ = "0.1.0"
+__all__ = ["YOLO", "Insert", "Remove", "Replace", "Rewire", "YolograftError", "block"]
+
+_HOMES = {
+    "YOLO": "engine.model",
+    "YolograftError": "errors",
+    "block": "blocks.registry",
+    **dict.fromkeys(("Insert", "Remove", "Replace", "Rewire"), "graph.edits"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'yolograft' has no attribute {name!r}")
+    return getattr(import_module(f"yolograft.{_HOMES[name]}"), name)
+
+
+def restore_model(record: dict[str, Any]) -> Any:
+    """Rebuild a stored network. Checkpoints name this function, so it never moves."""
+    return import_module("yolograft.engine.records").from_record(record)
+
+
+_autoload.after_import("ultralytics.nn.tasks", lambda: import_module("yolograft.engine.hooks").install())

@@ -1,0 +1,45 @@
+"""The errors that a user can mend. Each message names the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class YolograftError(Exception):
+    """A mistake in what was asked for, as opposed to a bug."""
+
+
+class GraphError(YolograftError, ValueError):
+    """A graph, or an edit of one, that cannot be read or built."""
+
+
+class RowError(GraphError):
+    """A graph that fails at one row."""
+
+    def __init__(self, message: str, row: int = -1) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+class CheckpointError(YolograftError, ValueError):
+    """Weights that cannot be opened, used or saved."""
+
+
+class BlockError(YolograftError, ValueError):
+    """A block that cannot be registered or found."""
+
+
+class MissingFileError(YolograftError, FileNotFoundError):
+    """A named file that is neither on disk nor bundled."""
+
+
+def closest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """Return the choice that `name` is most likely a misspelling of."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    matches = get_close_matches(name.lower(), by_lower, n=1, cutoff=cutoff)
+    return by_lower[matches[0]] if matches else None
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """Return a sentence to append to a message, or nothing where no choice is close."""
+    match = closest(name, choices)
+    return f" Did you mean {match}?" if match else ""
