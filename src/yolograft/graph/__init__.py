@@ -1,0 +1,1 @@
+"""The graph as an immutable value: reading, writing, edits and comparison. No torch."""

@@ -1,0 +1,94 @@
+"""The four edits, and the renumbering that follows from them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from yolograft.graph.rows import frozen
+from yolograft.graph.selection import Selection
+from yolograft.graph.value import IMAGE, Graph, Row
+
+
+class _NewBlock:
+    def __init__(
+        self,
+        rows: Selection,
+        block: str | type,
+        /,
+        *,
+        repeats: int | None = None,
+        gate: bool | None = None,
+        **args: Any,
+    ) -> None:
+        self.rows, self.block, self.repeats, self.gate, self.args = rows, block, repeats, gate, frozen(args)
+
+
+class Replace(_NewBlock):
+    """Put `block` in place of each of `rows` or, with `inside`, in place of the units that they contain."""
+
+    def __init__(self, rows: Selection, block: str | type, /, *, inside: bool = False, **options: Any) -> None:
+        super().__init__(rows, block, **options)
+        self.inside = inside
+
+
+class Insert(_NewBlock):
+    """Put `block` after each of `rows`. Whatever read such a row then reads the new block."""
+
+
+@dataclass(frozen=True)
+class Remove:
+    """Take `rows` out. Whatever read one then reads its first input."""
+
+    rows: Selection
+
+
+@dataclass(frozen=True)
+class Rewire:
+    """Make each of `rows` read `sources`."""
+
+    rows: Selection
+    sources: int | Sequence[int]
+
+
+Edit = Replace | Insert | Remove | Rewire
+
+
+@dataclass
+class Changes:
+    """Edits gathered by the row that they touch. All numbers are those of the graph as it was given."""
+
+    rows: dict[int, Row] = field(default_factory=dict)
+    inserted: dict[int, list[Row]] = field(default_factory=lambda: defaultdict(list))
+    removed: set[int] = field(default_factory=set)
+
+
+def renumber(graph: Graph, changes: Changes) -> tuple[Graph, list[int]]:
+    """Return the changed graph and, for each of its rows, the given row that it is or that it was inserted after."""
+    rows: list[Row] = []
+    origins: list[int] = []
+    position = {IMAGE: IMAGE}  # where each given row's readers now read
+    backbone_length = 0
+    for index, given in enumerate(graph.rows):
+        row = changes.rows.get(index, given)
+        sources = tuple(position[source] for source in row.sources)
+        position[index] = sources[0]
+        kept = [] if index in changes.removed else [replace(row, source=sources if _is_list(row) else sources[0])]
+        for number, new in enumerate([*kept, *changes.inserted.get(index, [])]):
+            rows.append(new if number < len(kept) else replace(new, source=position[index]))
+            origins.append(index)
+            if len(rows) > 1 and IMAGE in rows[-1].sources:
+                raise graph.error(index, "it would read the image, which only the first row can.")
+            position[index] = len(rows) - 1
+        if index < graph.backbone_length:
+            backbone_length = len(rows)
+    if len(rows) < 2:
+        raise graph.error(len(graph.rows) - 1, "there would be nothing left before it.")
+    unlined = tuple(replace(row, line=None) for row in rows)
+    return replace(graph, rows=unlined, backbone_length=max(backbone_length, 1)), origins
+
+
+def _is_list(row: Row) -> bool:
+    return isinstance(row.source, tuple)

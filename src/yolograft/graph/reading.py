@@ -1,0 +1,130 @@
+"""From a model YAML, or the dict in a checkpoint, to a Graph."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from yolograft.errors import GraphError, closest
+from yolograft.graph import text
+from yolograft.graph.activation import parse_activation
+from yolograft.graph.names import scale_in_name
+from yolograft.graph.rows import is_count, parse_row
+from yolograft.graph.value import Graph, Scale, implied_attention, implied_class_branch, place
+
+MAX_ROWS = 1000
+
+
+def _is_positive(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < math.inf
+
+
+def _is_counts(value: Any, length: int) -> bool:
+    return isinstance(value, list | tuple) and len(value) == length and all(map(is_count, value))
+
+
+Rule = tuple[Callable[[Any], bool], str]
+_COUNT: Rule = (is_count, "a whole number above 0")
+_POSITIVE = (_is_positive, "a number above 0")
+_FLAG = (lambda value: value in (True, False), "True or False")
+_SETTINGS: dict[str, Rule] = {
+    "nc": _COUNT,
+    "reg_max": _COUNT,
+    "channels": _COUNT,
+    "depth_multiple": _POSITIVE,
+    "width_multiple": _POSITIVE,
+    "end2end": _FLAG,
+    "inplace": _FLAG,
+    "kpt_shape": (lambda value: _is_counts(value, 2), "[keypoints, values for each], like [17, 3]"),
+    "activation": (lambda value: isinstance(value, str), "a torch activation, like nn.ReLU()"),
+    "attention": (lambda value: value in ("yolo12", "yolov13"), "yolo12 or yolov13"),
+    "class_branch": (lambda value: value in ("depthwise", "full"), "depthwise or full"),
+    "scale": (lambda value: isinstance(value, str), "one of the letters under 'scales'"),
+}
+_STRUCTURE = ("backbone", "head", "scales")
+
+
+def read_graph(path: Path, asked_as: str | Path, say: Callable[[str], None]) -> Graph:
+    """Read the file at `path`. `asked_as` is the name that the user gave, which may hold a scale letter."""
+    values = text.parse(text.read_text(path), path.name)
+    if not isinstance(values, dict):
+        raise GraphError(f"{path.name} is not a model file: it needs the keys nc, backbone and head.")
+    named, written = scale_in_name(asked_as), str(values.get("scale") or "").lower()
+    if named and written and named != written:
+        raise GraphError(
+            f"{_where(values, 'scale', path.name)}: the file says scale {written}, but the name "
+            f"{Path(asked_as).name} says {named}. Change one of them."
+        )
+    values["scale"], values["yaml_file"] = named or written, str(asked_as)
+    graph = graph_from_dict(values)
+    if len(graph.scales) > 1 and not values["scale"]:
+        say(f"{graph.name} names no scale, so it is built at the smallest, {graph.scale}. Add 'scale: s' for another.")
+    return graph
+
+
+def graph_from_dict(values: Mapping[str, Any]) -> Graph:
+    """Return the graph in an Ultralytics-format dict."""
+    file = str(values.get("yaml_file") or "")
+    name = Path(file).name or "the graph"
+    settings = _settings(values, name)
+    backbone, head = (_section(values, key, name) for key in ("backbone", "head"))
+    if len(backbone) + len(head) > MAX_ROWS:
+        raise GraphError(f"{name} has over {MAX_ROWS:,} rows, which is the limit.")
+    rows = tuple(parse_row(entry, index, name) for index, entry in enumerate([*backbone, *head]))
+    scales = _scales(values, name)
+    scale = settings.pop("scale", "") or min(scales, key=lambda letter: scales[letter][1::-1], default="")
+    if scales and scale not in scales:
+        raise GraphError(f"{name} has no scale {scale}. Its scales are {', '.join(scales)}.")
+    attention = settings.pop("attention", implied_attention(rows))
+    class_branch = settings.pop("class_branch", implied_class_branch(rows))
+    return Graph(rows, len(backbone), settings, scales, scale, attention, class_branch, file)
+
+
+def _where(values: Mapping[str, Any], key: str, name: str) -> str:
+    return place(name, getattr(values, "lines", {}).get(key))
+
+
+def _settings(values: Mapping[str, Any], name: str) -> dict[str, Any]:
+    settings = {}
+    for key, value in values.items():
+        if key in (*_STRUCTURE, "yaml_file") or value is None:
+            continue
+        where = _where(values, key, name)
+        if key in _SETTINGS:
+            accepts, wanted = _SETTINGS[key]
+            if isinstance(value, str) and key != "activation" and not accepts(value):
+                value = text.scalar(value.lower())
+            if not accepts(value):
+                raise GraphError(f"{where}: {key} must be {wanted}, and not {value!r}.")
+        elif meant := closest(str(key), [*_SETTINGS, *_STRUCTURE], cutoff=0.8):
+            raise GraphError(f"{where}: '{key}' is not a setting. Did you mean {meant}?")
+        settings[key] = value
+    if "nc" not in settings:
+        raise GraphError(f"{name} does not say how many classes it has. Add a line like 'nc: 80'.")
+    if "activation" in settings:
+        try:
+            parse_activation(settings["activation"])
+        except GraphError as error:
+            raise GraphError(f"{_where(values, 'activation', name)}: {error}") from None
+    return settings
+
+
+def _section(values: Mapping[str, Any], key: str, name: str) -> list[Any]:
+    rows = values.get(key)
+    if not isinstance(rows, list | tuple) or not rows:
+        raise GraphError(f"{_where(values, key, name)}: '{key}' must list rows, like '- [-1, 1, Conv, [64]]'.")
+    return list(rows)
+
+
+def _scales(values: Mapping[str, Any], name: str) -> dict[str, Scale]:
+    scales = values.get("scales") or {}
+    if not isinstance(scales, Mapping) or not all(
+        isinstance(entry, list | tuple) and len(entry) == 3 and all(map(_is_positive, entry))
+        for entry in scales.values()
+    ):
+        raise GraphError(
+            f"{_where(values, 'scales', name)}: a scale is [depth, width, max channels], like 'n: [0.5, 0.25, 1024]'."
+        )
+    return {str(letter).lower(): Scale(*entry) for letter, entry in scales.items()}

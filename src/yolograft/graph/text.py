@@ -1,0 +1,116 @@
+"""YAML as people paste it from web pages, read into plain values that remember their lines."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from yolograft.errors import GraphError
+from yolograft.graph.value import place
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 100_000  # counted after aliases are expanded
+MAX_NESTING = 20
+
+_WORDS = {
+    **dict.fromkeys(("true", "yes", "on"), True),
+    **dict.fromkeys(("false", "no", "off"), False),
+    **dict.fromkeys(("none", "null", "~", ""), None),
+}
+# What Unicode normalisation leaves: curly quotes, lenticular brackets, the ideographic comma, dashes, zero widths.
+_LOOKALIKES = str.maketrans(
+    "\u201c\u201d\u2018\u2019\u3010\u3011\u3001\u2212\u2013\u2014\u2010",
+    "\"\"''[],----",
+    "\u200b\u200c\u200d\u2060\ufeff",
+)
+
+
+class LinedList(list[Any]):
+    line: int
+
+
+class LinedDict(dict[str, Any]):
+    lines: dict[str, int]
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise GraphError(f"{path} is over {MAX_BYTES:,} bytes, which is the limit for a model file.")
+    # Only comments hold anything but ASCII, so bytes of another encoding can be lost.
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def tidy(text: str) -> str:
+    """Undo what web pages and input methods do to YAML, keeping every line where it is."""
+    text = re.sub(r"[#\uff03].*", "", text)
+    text = unicodedata.normalize("NFKC", text).translate(_LOOKALIKES).expandtabs(2)
+    text = re.sub(r"(?m)^ *(```|~~~).*$", "", text)
+    return re.sub(r"(?m)((?:^|[{,]) *\w+):(?=\S)", r"\1: ", text)
+
+
+def parse(text: str, name: str) -> Any:
+    """Return the values in `text`. Repeated keys are an error, and tags are never acted on."""
+    if "\0" in text:
+        raise GraphError(f"{name} is not UTF-8 text. Save it again with the UTF-8 encoding.")
+    try:
+        root = yaml.compose(tidy(text), Loader=yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.context_mark or error.problem_mark
+        line = mark.line + 1 if mark else None
+        raise GraphError(
+            f"{place(name, line)}: this is not valid YAML ({error.problem}). Check its brackets and indentation."
+        ) from None
+    except (yaml.YAMLError, RecursionError, ValueError):
+        raise GraphError(f"{name} is not valid YAML: it holds control characters or is nested too deeply.") from None
+    return None if root is None else _Converter(name).convert(root, 0)
+
+
+def scalar(word: str) -> Any:
+    """Return the flag, number or fraction that an unquoted word stands for, or else the word."""
+    if word.lower() in _WORDS:
+        return _WORDS[word.lower()]
+    with suppress(ValueError):
+        return int(word)
+    with suppress(ValueError, ArithmeticError):
+        return float(Fraction(word) if "/" in word else word)
+    return word
+
+
+class _Converter:
+    def __init__(self, name: str) -> None:
+        self.name, self.count = name, 0
+
+    def convert(self, node: yaml.Node, depth: int) -> Any:
+        self.count += 1
+        if self.count > MAX_VALUES or depth > MAX_NESTING:
+            raise GraphError(
+                f"{self.name} expands to over {MAX_VALUES:,} values or {MAX_NESTING} levels, which are the limits."
+            )
+        if isinstance(node, yaml.SequenceNode):
+            items = LinedList(self.convert(item, depth + 1) for item in node.value)
+            items.line = node.start_mark.line + 1
+            return items
+        if isinstance(node, yaml.MappingNode):
+            return self.mapping(node, depth)
+        return node.value if getattr(node, "style", None) else scalar(node.value)
+
+    def mapping(self, node: yaml.MappingNode, depth: int) -> LinedDict:
+        result = LinedDict()
+        result.lines = {}
+        for key_node, value_node in node.value:
+            line = key_node.start_mark.line + 1
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise GraphError(f"{place(self.name, line)}: a key must be a single word.")
+            key = key_node.value.lower() if depth == 0 else key_node.value
+            if key in result:
+                raise GraphError(
+                    f"{place(self.name, line)}: '{key}' is already set on line {result.lines[key]}. Keep one of them."
+                )
+            result[key], result.lines[key] = self.convert(value_node, depth + 1), line
+        return result
