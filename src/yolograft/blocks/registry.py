@@ -1,0 +1,140 @@
+"""The blocks that a graph can name, and how each one takes its widths, repeats and scale."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar, overload
+
+from torch import nn
+
+from yolograft.errors import BlockError
+
+Module = TypeVar("Module", bound=type[nn.Module])
+
+_INPUT_NAMES = ("in_channels", "channels", "channel", "c1", "dim", "inc", "inp", "in_planes", "inplanes", "c_in")
+_OUTPUT_NAMES = ("out_channels", "c2", "ouc", "oup", "out_planes", "c_out", "out_channel")
+_REPEAT_NAMES = ("repeats", "n")
+SCALE_PARAMETER = "model_scale"
+
+
+@dataclass(frozen=True)
+class BlockSpec:
+    """A registered block. The three `*_parameter` fields name parameters of its constructor."""
+
+    name: str
+    module: type[nn.Module]
+    input_parameter: str | None  # gets the input's width, or a list of widths
+    output_parameter: str | None  # written in the row, and scaled with the model
+    repeat_parameter: str | None  # gets the row's repeats; without it, copies are chained
+    inputs: int = 1
+    aliases: tuple[str, ...] = ()
+    paper: str = ""
+
+    @property
+    def row_parameters(self) -> list[inspect.Parameter]:
+        """The parameters that a row gives values for, in order."""
+        supplied = (self.input_parameter, self.repeat_parameter, SCALE_PARAMETER)
+        return [each for each in constructor_parameters(self.module) if each.name not in supplied]
+
+
+_BLOCKS: dict[str, BlockSpec] = {}
+
+
+def constructor_parameters(module: type) -> list[inspect.Parameter]:
+    parameters = list(inspect.signature(module.__init__).parameters.values())[1:]  # type: ignore[misc]
+    return [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+
+
+@overload
+def block(module: Module, /) -> Module: ...
+
+
+@overload
+def block(
+    *,
+    name: str = ...,
+    aliases: Iterable[str] = ...,
+    paper: str = ...,
+    inputs: int = ...,
+    in_channels: str | None = ...,
+    out_channels: str | None = ...,
+    repeats: str | None = ...,
+) -> Callable[[Module], Module]: ...
+
+
+def block(
+    module: Module | None = None,
+    /,
+    *,
+    name: str = "",
+    aliases: Iterable[str] = (),
+    paper: str = "",
+    inputs: int = 1,
+    in_channels: str | None = "",
+    out_channels: str | None = "",
+    repeats: str | None = "",
+) -> Module | Callable[[Module], Module]:
+    """Let graphs and grafts name an `nn.Module`.
+
+    `in_channels`, `out_channels` and `repeats` name the constructor's parameters for these, or are None where it has
+    none. Left out, they are recognised by their usual names. `inputs` is how many rows the block reads.
+
+    Example:
+        @yolograft.block
+        class Blur(nn.Module):
+            def __init__(self, channels, kernel_size=3): ...
+    """
+
+    def register(module: Module) -> Module:
+        if not (isinstance(module, type) and issubclass(module, nn.Module)):
+            raise BlockError(f"@block goes on a subclass of torch.nn.Module, and {module!r} is not one.")
+        parameters = constructor_parameters(module)
+        names = [each.name for each in parameters]
+        for given in (in_channels, out_channels, repeats):
+            if given and given not in names:
+                raise BlockError(f"{module.__name__} has no parameter '{given}'. It has: {', '.join(names)}.")
+        required_first = [each.name for each in parameters[:1] if each.default is each.empty]
+        spec = BlockSpec(
+            name or module.__name__,
+            module,
+            _choose(in_channels, names[:1], [*_INPUT_NAMES, *required_first]),
+            _choose(out_channels, names, _OUTPUT_NAMES),
+            _choose(repeats, names[:3], _REPEAT_NAMES),
+            inputs,
+            tuple(aliases),
+            paper,
+        )
+        add(spec)
+        return module
+
+    return register if module is None else register(module)
+
+
+def add(spec: BlockSpec) -> BlockSpec:
+    """Register `spec`. Defining the same class again, as a notebook does, replaces it."""
+    spellings = [spelling.lower() for spelling in (spec.name, *spec.aliases)]
+    for spelling in spellings:
+        taken = _BLOCKS.get(spelling)
+        if taken and _origin(taken) != _origin(spec):
+            raise BlockError(f"The name {spec.name} is taken by {_origin(taken)}. Use @block(name=...) for another.")
+    _BLOCKS.update(dict.fromkeys(spellings, spec))
+    return spec
+
+
+def find(name: str) -> BlockSpec | None:
+    """Return the block with this name or alias, in any letter case."""
+    return _BLOCKS.get(name.lower())
+
+
+def registered() -> list[BlockSpec]:
+    return list(dict.fromkeys(_BLOCKS.values()))
+
+
+def _origin(spec: BlockSpec) -> str:
+    return f"{spec.module.__module__}.{spec.module.__qualname__}"
+
+
+def _choose(given: str | None, names: list[str], usual: Iterable[str]) -> str | None:
+    return next((name for name in names if name in usual), None) if given == "" else given

@@ -1,0 +1,35 @@
+"""FullPAD: how YOLOv13 hands HyperACE's output to the rest of the network."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from yolograft.blocks.conv import ConvNorm
+from yolograft.blocks.registry import block
+from yolograft.blocks.yolov13 import LARGE_SCALES, PAPER
+
+
+@block(paper=PAPER)
+class DownsampleConv(nn.Module):
+    """Average-pool by 2 and, except in scales l and x, double the width."""
+
+    def __init__(self, in_channels: int, *, model_scale: str = "") -> None:
+        super().__init__()
+        self.channel_adjust = nn.Identity() if model_scale in LARGE_SCALES else ConvNorm(in_channels, 2 * in_channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.channel_adjust(functional.avg_pool2d(x, 2))
+
+
+@block(name="FullPAD_Tunnel", paper=PAPER, inputs=2)
+class FullPADTunnel(nn.Module):
+    """The first input plus the second times one learned number, which starts at 0."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gate = nn.Parameter(torch.tensor(0.0))
+
+    def forward(self, maps: Sequence[Tensor]) -> Tensor:
+        return maps[0] + self.gate * maps[1]
