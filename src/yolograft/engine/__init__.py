@@ -1,0 +1,4 @@
+"""Everything that touches Ultralytics."""
+
+# This installs the hooks, which import the modules here. It has to come before any of them is half imported.
+import ultralytics.nn.tasks  # noqa: F401

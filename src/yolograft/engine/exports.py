@@ -1,0 +1,65 @@
+"""Exporting a network to a scratch folder, and running what comes out."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from torch import Tensor
+from ultralytics.engine.exporter import Exporter
+from ultralytics.nn.autobackend import AutoBackend
+from ultralytics.utils import LOGGER
+
+from yolograft.engine.networks import Network
+from yolograft.errors import YolograftError
+
+_PACKAGES = {"onnx": ("onnx", "onnxruntime", "onnxslim"), "openvino": ("openvino",), "torchscript": ()}
+CHECKED_FORMATS = tuple(_PACKAGES)
+
+
+def missing_packages(export_format: str) -> list[str]:
+    return [name for name in _PACKAGES.get(export_format.lower(), ()) if find_spec(name) is None]
+
+
+def require_packages(export_format: str) -> None:
+    """Ultralytics would pip-install them unasked."""
+    if missing := missing_packages(export_format):
+        raise YolograftError(
+            f"format={export_format} needs {', '.join(missing)}. Install yolograft with its extra 'export', "
+            f"or run 'pip install {' '.join(missing)}'."
+        )
+
+
+def exported_output(network: Network, export_format: str, images: Tensor) -> Any:
+    """Return what an export of `network` makes of `images`. It is traced on a blank image, not on these."""
+    require_packages(export_format)
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, _quiet():
+        network = deepcopy(network)
+        network.pt_path = str(Path(folder, "model.pt"))
+        arguments = {"format": export_format, "imgsz": list(images.shape[2:]), "batch": len(images), "mode": "export"}
+        return AutoBackend(Exporter(overrides=arguments)(model=network), torch.device("cpu"))(images)
+
+
+def as_exported(network: Network) -> Network:
+    """Return a copy whose head gives what an export's does."""
+    network = deepcopy(network)
+    vars(network.model[-1]).update(export=True, format="torchscript")
+    return network
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    before, LOGGER.disabled = LOGGER.disabled, True
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        LOGGER.disabled = before

@@ -1,0 +1,111 @@
+"""`.load()`: weights from a checkpoint or a state dict into a network, whose graph may differ."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from torch import nn
+from ultralytics.utils import LOGGER
+
+from yolograft.engine import folding, networks, records, samples, seams
+from yolograft.engine.checkpoints import LooseTensors
+from yolograft.engine.networks import Network
+from yolograft.engine.transfer import Transfer
+from yolograft.errors import CheckpointError
+from yolograft.graph.value import Graph
+from yolograft.weights.carry import shapes_of
+from yolograft.weights.folding import fold_blocks
+from yolograft.weights.report import Report, RowStart
+
+_SET_BY_THE_DATA = {"nc": 0, "channels": 0, "kpt_shape": 0}
+
+
+def load_weights(network: Network, weights: nn.Module, verbose: bool = True) -> Report | None:
+    """Load `weights` into `network`. Return a report, unless both have one graph and so there is nothing to match."""
+    if folding.is_folded(network):
+        raise CheckpointError("This model is folded. Load the weights first, and fold it afterwards.")
+    if not isinstance(weights, LooseTensors) and not hasattr(weights, "yaml"):
+        weights = LooseTensors(weights.state_dict())
+    if isinstance(weights, LooseTensors):
+        report = _load_by_keys(network, weights)
+    else:
+        source = folding.training_form(weights)
+        if _structure(networks.graph_of(source)) == _structure(networks.graph_of(network)):
+            seams.load(network, networks.copy_of(source), verbose)
+            return None
+        report = _load_by_graph(network, source)
+    if verbose:
+        LOGGER.info(str(report))
+    return report
+
+
+def class_count(weights: nn.Module, graph: Graph) -> int | None:
+    """Return how many classes `weights` tell apart, if they have the head of `graph`."""
+    if isinstance(weights, LooseTensors):
+        keys = (f"model.{len(graph.rows) - 1}.{branch}cv3.0.2.bias" for branch in ("", "one2one_"))
+        return next((len(weights.tensors[key]) for key in keys if key in weights.tensors), None)
+    has_graph = hasattr(weights, "yaml") and networks.graph_of(weights).rows[-1].block == graph.rows[-1].block
+    return networks.graph_of(weights).settings["nc"] if has_graph else None
+
+
+def from_folded_tensors(graph: Graph, weights: LooseTensors) -> Network | None:
+    """Return the folded network that `weights` belong to, or None if they are in training form."""
+    tensors = weights.tensors
+    if not any(".bn." in key for key in tensors):
+        return records.assemble(graph, tensors, folded=True, end2end=any(".one2one_cv2." in key for key in tensors))
+    deployed = {key.rpartition(".reparam_3x3.")[0] for key in tensors if ".reparam_3x3." in key}
+    if not deployed:
+        return None
+    network = networks.with_tensors(graph, tensors)  # the authors' "deploy" form folds their blocks and nothing else
+    for name, part in list(network.named_modules()):
+        if name in deployed:
+            fold_blocks(part)
+    networks.stamp(network.model)
+    records.fill(network, tensors)
+    del folding.fold(network).training_tensors
+    return network
+
+
+def _structure(graph: Graph) -> Graph:
+    return replace(graph.with_settings(**_SET_BY_THE_DATA), scales={graph.scale: graph.scaling})
+
+
+def _load_by_graph(network: Network, source: Network) -> Report:
+    like, training = next(network.parameters()), network.training
+    device, precision = like.device, like.dtype
+    network.cpu().float().eval()
+    report = Transfer(networks.copy_of(source), network, samples.photographs()).run("two photographs")
+    network.to(device, precision).train(training)
+    return report
+
+
+def _load_by_keys(network: Network, weights: LooseTensors) -> Report:
+    """Without a graph, only the keys say where a tensor belongs. A row is taken whole or not at all."""
+    rows, unused = [], {}
+    graph = networks.graph_of(network)
+    for index, layer in enumerate(network.model):
+        prefix = f"model.{index}."
+        state = {key.removeprefix(prefix): value for key, value in weights.tensors.items() if key.startswith(prefix)}
+        fits = shapes_of(state) == shapes_of(layer.state_dict())
+        if state and not fits:
+            unused[index] = f"{len(state)} tensors"
+        rows.append(
+            (state, RowStart(index, graph.rows[index].block, index, "exact" if fits else "fresh", untouched=not fits))
+        )
+    numbers = {key.split(".")[1] for key in weights.tensors}
+    if not rows[-1][0] or str(len(rows)) in numbers or len(unused) > len(numbers) / 2:
+        raise CheckpointError(
+            f"This state dict was not made for {graph.name} at this scale. Load it into its own graph, and pass that "
+            "model to .load(): rows are then matched by the graphs."
+        )
+    for state, row in rows:
+        if not row.untouched:
+            network.model[row.row].load_state_dict(state)
+    head_state, head = rows[-1]
+    if head.untouched:  # another number of classes
+        wanted = shapes_of(network.model[-1].state_dict())
+        fitting = {key: value for key, value in head_state.items() if wanted.get(key) == tuple(value.shape)}
+        network.model[-1].load_state_dict(fitting, strict=False)
+        head.note, head.untouched = "keeps the parts that fit", False
+        del unused[head.row]
+    return Report([row for _, row in rows], unused)

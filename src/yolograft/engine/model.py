@@ -1,0 +1,176 @@
+"""`yolograft.YOLO`: Ultralytics' YOLO interface, with grafting and safer defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+import ultralytics
+from ultralytics.nn.tasks import load_checkpoint
+from ultralytics.utils import DEFAULT_CFG_DICT, LOGGER
+
+from yolograft import zoo
+from yolograft.blocks.plugins import BlockFiles, load_block_files
+from yolograft.engine import exports, folding, freshness, grafting, graphs, networks, saving, seams, starting
+from yolograft.engine.checkpoints import LooseTensors, as_weights
+from yolograft.engine.networks import Network
+from yolograft.engine.trainer import check_before_training, with_grafting
+from yolograft.errors import CheckpointError
+from yolograft.graph.edits import Edit, Insert, Remove, Replace, Rewire
+from yolograft.graph.selection import Selection
+from yolograft.graph.value import Graph
+from yolograft.weights.report import Report
+
+Data = str | Path | None
+
+
+class YOLO(ultralytics.YOLO):
+    """A model from a graph, a checkpoint or an export. `blocks` names Python files with blocks of your own.
+
+    Example:
+        model = YOLO("best.pt").replace("every stride-2 Conv", "GCBlock", paths=4)
+        model.train(data="data.yaml", epochs=10)
+        model.export(format="onnx")
+    """
+
+    model: Network
+    ckpt: dict[str, Any]
+    report: Report | None = None  # what became of each row in the last graft or load
+
+    def __init__(
+        self, model: Any = "yolo26n.pt", task: str | None = None, verbose: bool = False, blocks: BlockFiles = ()
+    ) -> None:
+        load_block_files(blocks)
+        with seams.in_charge():
+            super().__init__(model, task, verbose)
+
+    @property
+    def graph(self) -> Graph:
+        self._check_is_pytorch_model()
+        return networks.graph_of(self.model)
+
+    def replace(self, rows: Selection, block: str | type, /, *, data: Data = None, **options: Any) -> YOLO:
+        """Return a new model with `block` in place of `rows`, or with `inside=True` of the units in them.
+
+        Other keywords are the block's arguments, `repeats` and `gate`. With `data`, a layer that cannot start out as
+        the old one is fitted to it.
+
+        Example:
+            model.replace([0, 1, 3], "GCBlock", paths=4)
+        """
+        return self.graft(Replace(rows, block, **options), data=data)
+
+    def insert(self, rows: Selection, block: str | type, /, *, data: Data = None, **options: Any) -> YOLO:
+        """Return a new model with `block` after each of `rows`, behind a closed gate unless `gate=False`.
+
+        Example:
+            model.insert(10, "GnConv", order=3)
+        """
+        return self.graft(Insert(rows, block, **options), data=data)
+
+    def remove(self, rows: Selection, *, data: Data = None) -> YOLO:
+        """Return a new model without `rows`. Their readers read what they read.
+
+        Example:
+            model.remove("C2PSA")
+        """
+        return self.graft(Remove(rows), data=data)
+
+    def rewire(self, rows: Selection, sources: int | Sequence[int], *, data: Data = None) -> YOLO:
+        """Return a new model in which `rows` read `sources`.
+
+        Example:
+            model.rewire(22, 21)
+        """
+        return self.graft(Rewire(rows, sources), data=data)
+
+    def graft(self, *edits: Edit, data: Data = None) -> YOLO:
+        """Return a new model with all of `edits`, whose row numbers all refer to this model.
+
+        Example:
+            model.graft(Insert(4, "GnConv"), Replace(5, "GCBlock"))
+        """
+        self._check_is_pytorch_model()
+        if freshness.is_untrained(self.model):
+            graph, _, notes = grafting.edit_graph(self.graph, edits)
+            network, report = networks.build_network(graph), None
+        else:
+            network, report = grafting.graft(self.model, edits, data)
+            notes = [str(report)]
+        for note in notes:
+            LOGGER.info(note)
+        new = copy(self)
+        new.__dict__.update(_modules={}, trainer=None, metrics=None, overrides=dict(self.overrides))
+        new.callbacks = {event: list(functions) for event, functions in self.callbacks.items()}
+        new._start(network, report)
+        return new
+
+    def load(self, weights: Any = "yolo26n.pt") -> YOLO:
+        """Take the weights of a checkpoint, model or state dict, matching rows by the two graphs.
+
+        Example:
+            YOLO("yolov13n-GnConv.yaml").load("yolov13n.pt")
+        """
+        self._check_is_pytorch_model()
+        if isinstance(weights, str | Path):
+            with seams.in_charge():
+                weights = load_checkpoint(weights)[0]
+        source = as_weights(weights.model if isinstance(weights, ultralytics.YOLO) else weights)
+        self.model, self.report = starting.started_from(self.model, source)
+        self.overrides.pop("pretrained", None)
+        self.model.args = {**DEFAULT_CFG_DICT, **self.overrides}
+        self.ckpt, self.ckpt_path, self.predictor = {}, None, None
+        return self
+
+    def fuse(self, verbose: bool = True, imgsz: int | list[int] = 640) -> YOLO:
+        """Fold the model now. Predict, val and export do that by themselves, on a copy."""
+        self._check_is_pytorch_model()
+        folding.fold(self.model, verbose, imgsz)
+        self.predictor = None
+        return self
+
+    def save(self, filename: str | Path = "saved_model.pt") -> None:
+        """Write a checkpoint in full precision or, to a .yaml name, the graph alone."""
+        self._check_is_pytorch_model()
+        saving.save(self.model, self.ckpt, self.overrides, Path(filename).expanduser())
+
+    def train(self, trainer: type | None = None, blocks: BlockFiles = (), **kwargs: Any) -> Any:
+        """Check the graph, and train it. The arguments are Ultralytics'."""
+        self._check_is_pytorch_model()
+        load_block_files(blocks)
+        if not kwargs.get("resume"):
+            self.model = folding.training_form(self.model)
+            check_before_training(self.model)
+            # Only with a checkpoint does Ultralytics train the model in memory, and not the file that it came from.
+            self.ckpt = self.ckpt or {"epoch": -1}
+            if freshness.is_untrained(self.model) and kwargs.get("pretrained", True) is True:
+                kwargs["pretrained"] = False
+        with seams.in_charge():
+            return super().train(with_grafting(trainer or self._smart_load("trainer")), **kwargs)
+
+    def export(self, **kwargs: Any) -> str:
+        """Export a folded copy of the model. The arguments are Ultralytics'."""
+        exports.require_packages(str(kwargs.get("format", "")))
+        return str(super().export(**kwargs))
+
+    def _new(self, cfg: str, task: str | None = None, verbose: bool = False) -> None:
+        self._start(networks.build_network(graphs.load_graph(cfg), verbose), None)
+
+    def _load(self, weights: str, task: str | None = None) -> None:
+        super()._load(f"{weights}.pt" if zoo.weights_url(f"{weights}.pt") else weights, task)
+        if isinstance(self.model, LooseTensors):
+            raise CheckpointError(
+                f"{weights} holds tensors but no graph. Name the graph too: YOLO('yolov13n.yaml').load('{weights}')."
+            )
+
+    def _start(self, network: Network, report: Report | None) -> None:
+        """Make this the model of a network that has no file. Without a report, all of it is fresh."""
+        rows = range(len(network.model)) if report is None else [row.row for row in report.rows if row.untouched]
+        freshness.mark_fresh(network, rows)
+        self.model, self.report, self.task = network, report, network.task
+        self.cfg = self.model_name = network.yaml["yaml_file"]
+        self.ckpt, self.ckpt_path, self.predictor = {}, None, None
+        self.overrides.update(model=self.cfg, task=self.task)
+        network.args = {**DEFAULT_CFG_DICT, **self.overrides}

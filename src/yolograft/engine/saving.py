@@ -1,0 +1,61 @@
+"""Writing a model as a checkpoint, or its graph as YAML."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from copy import deepcopy
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import torch
+import ultralytics
+from ultralytics.utils.torch_utils import qat_state, strip_qat
+
+from yolograft.engine import networks
+from yolograft.engine.graphs import GRAPH_SUFFIXES
+from yolograft.engine.networks import Network
+from yolograft.errors import CheckpointError, GraphError
+from yolograft.graph.names import scale_in_name
+from yolograft.graph.writing import graph_to_yaml
+from yolograft.weights.files import replacing
+
+
+def check_destination(path: Path) -> None:
+    if path.suffix.lower() not in (".pt", *GRAPH_SUFFIXES):
+        raise CheckpointError(f"{path} must end in .pt, for a checkpoint, or in .yaml, for the graph alone.")
+
+
+def save(network: Network, checkpoint: Mapping[str, Any], arguments: Mapping[str, Any], path: Path) -> None:
+    """Write `network`. `checkpoint` is the rest of the file that it came from, and `arguments` its defaults."""
+    check_destination(path)
+    networks.require_unaltered(network)
+    with replacing(path) as partial:
+        if path.suffix.lower() in GRAPH_SUFFIXES:
+            partial.write_text(_graph_text(network, path), encoding="utf-8")
+        else:
+            with partial.open("wb") as file:
+                torch.save(_contents(network, checkpoint, arguments), file)
+
+
+def _graph_text(network: Network, path: Path) -> str:
+    graph, named = networks.graph_of(network), scale_in_name(path)
+    if named and graph.scale and named != graph.scale:
+        raise GraphError(f"The name {path.name} says scale {named}, but the model is scale {graph.scale}. Rename it.")
+    return graph_to_yaml(graph)
+
+
+def _contents(network: Network, checkpoint: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    stored = deepcopy(network).cpu().to(memory_format=torch.contiguous_format)
+    stored.criterion = None
+    strip_qat(stored)
+    return {
+        "train_args": dict(arguments),
+        **checkpoint,
+        "model": stored,
+        "ema": None,
+        "modelopt": qat_state(network),
+        "date": datetime.now().astimezone().isoformat(),
+        "version": ultralytics.__version__,
+        "license": "AGPL-3.0",
+    }

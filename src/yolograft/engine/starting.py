@@ -1,0 +1,37 @@
+"""What `YOLO.load` decides before weights are loaded: the classes, and whether they are in training form."""
+
+from __future__ import annotations
+
+from torch import nn
+from ultralytics.utils import LOGGER
+
+from yolograft.engine import folding, freshness, loading, networks
+from yolograft.engine.checkpoints import LooseTensors
+from yolograft.engine.networks import Network
+from yolograft.weights.report import Report
+
+_PLACEHOLDER_CLASSES = 80  # COCO's, which every published graph has
+
+
+def started_from(network: Network, weights: nn.Module) -> tuple[Network, Report | None]:
+    """Return `network`, or one like it, holding `weights`."""
+    graph = networks.graph_of(network)
+    loose = weights.tensors if isinstance(weights, LooseTensors) else {}
+    fresh = freshness.fresh_rows(network)
+    if freshness.is_untrained(network):
+        classes = loading.class_count(weights, graph)
+        if graph.settings["nc"] == _PLACEHOLDER_CLASSES and classes not in (None, _PLACEHOLDER_CLASSES):
+            LOGGER.info(f"{graph.name} takes the {classes} classes of these weights, in place of COCO's 80.")
+            graph = graph.with_settings(nc=classes)
+        # Built from a fixed seed, because a row that starts from an old one keeps some of what it drew.
+        network = networks.with_tensors(graph, loose)
+        if classes == graph.settings["nc"]:
+            network.names = dict(getattr(weights, "names", network.names))
+    if isinstance(weights, LooseTensors) and (folded := loading.from_folded_tensors(graph, weights)):
+        return folded, None
+    network = folding.training_form(network)
+    report = loading.load_weights(network, weights)
+    freshness.mark_fresh(
+        network, [row.row for row in report.rows if row.untouched and row.row in fresh] if report else []
+    )
+    return network, report
