@@ -1,0 +1,1 @@
+"""The `yolograft` command: argument parsing and printing only."""

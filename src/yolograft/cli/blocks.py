@@ -1,0 +1,33 @@
+"""`yolograft blocks`."""
+
+import textwrap
+from typing import Any
+
+from yolograft.blocks.plugins import load_block_files
+from yolograft.cli.options import Options
+from yolograft.cli.printing import show
+from yolograft.engine import catalogue
+from yolograft.inspect.listing import list_blocks
+
+
+def run(words: list[str]) -> int:
+    options = Options("blocks", words, ["json"])
+    load_block_files(options.block_files)
+    asked = {catalogue.lookup(name).name for name in options.bare}
+    blocks = [block for block in list_blocks() if block["name"] in asked or not asked]
+    show(blocks, options.flag("json"), lambda blocks: _print(blocks, bool(asked)))
+    return 0
+
+
+def _print(blocks: list[dict[str, Any]], in_full: bool) -> None:
+    brief = [block["name"] for block in blocks if block["source"] == "ultralytics" and not in_full]
+    for block in blocks:
+        if block["name"] not in brief:
+            print(block["name"] + "".join(f", or {alias}" for alias in block["aliases"]))
+            lines = [block["summary"], f"Arguments: {', '.join(block['arguments']) or 'none'}"]
+            for line in filter(None, [*lines, block["paper"] and f"Paper: {block['paper']}"]):
+                print(textwrap.fill(line, 100, initial_indent="    ", subsequent_indent="      "))
+            print()
+    if brief:
+        print(textwrap.fill(f"From Ultralytics: {', '.join(brief)}, and torch's own as nn.NAME.", 100))
+        print("\n'yolograft blocks NAME' gives the arguments of any of them.")

@@ -1,0 +1,1 @@
+"""Looking at a model: its cost, its faults, and how it differs from another."""

@@ -1,0 +1,74 @@
+"""`yolograft diff`: the blocks, wiring, settings and cost that differ between two models."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from yolograft.engine import arguments, catalogue, folding
+from yolograft.engine.model import YOLO
+from yolograft.graph.alignment import align, is_rewired
+from yolograft.graph.rows import thawed
+from yolograft.graph.value import Graph, Row
+from yolograft.graph.writing import describe
+from yolograft.inspect import cost
+
+_DEFAULT_SETTINGS = {"end2end": False, "reg_max": 16, "activation": "nn.SiLU()", "kpt_shape": None, "nc": None}
+
+
+def diff(a: YOLO, b: YOLO, imgsz: int = 640) -> dict[str, Any]:
+    """Return how `b` differs from `a`, as plain data. Rows that only moved are not changes.
+
+    Example:
+        diff(YOLO("yolov13n.yaml"), YOLO("yolov13n-GnConv.yaml"))["wiring"]
+    """
+    old, new = a.graph, b.graph
+    old_costs, new_costs = (cost.measure(folding.training_form(model.model), imgsz) for model in (a, b))
+    pairs = align(old, old_costs.shapes, new, new_costs.shapes)
+    blocks = [
+        _block_change(old, new, pairs.get(index), index)
+        for index, row in enumerate(new.rows)
+        if index not in pairs or _meaning(row, new) != _meaning(old.rows[pairs[index]], old)
+    ]
+    blocks += [_block_change(old, new, index, None) for index in range(len(old.rows)) if index not in pairs.values()]
+    wiring = [
+        {"row": index, "old_row": was, "before": list(old.rows[was].sources), "after": list(new.rows[index].sources)}
+        for index, was in pairs.items()
+        if is_rewired(old, new, pairs, index)
+    ]
+    before, after = _settings(old), _settings(new)
+    return {
+        "a": str(a.model_name),
+        "b": str(b.model_name),
+        "imgsz": imgsz,
+        "settings": {key: {"before": before[key], "after": after[key]} for key in before if before[key] != after[key]},
+        "blocks": blocks,
+        "wiring": wiring,
+        "cost": {
+            key: {"before": was, "after": now, "change": now - was}
+            for (key, was), now in zip(asdict(old_costs.total).items(), asdict(new_costs.total).values(), strict=True)
+        },
+    }
+
+
+def _block_change(old: Graph, new: Graph, old_index: int | None, index: int | None) -> dict[str, Any]:
+    return {
+        "change": "inserted" if old_index is None else "removed" if index is None else "replaced",
+        "row": index,
+        "old_row": old_index,
+        "before": None if old_index is None else describe(old.rows[old_index]),
+        "after": None if index is None else describe(new.rows[index]),
+    }
+
+
+def _meaning(row: Row, graph: Graph) -> Row:
+    """Return a row without its wiring and with every default written out, so that two spellings compare equal."""
+    entry = catalogue.lookup(row.block, graph.attention)
+    args = {name: parameter.default for name, parameter in entry.parameters.items()} | arguments.bind(entry, row.args)
+    return replace(row, source=0, block=entry.name, args=args, unit=row.unit and _meaning(row.unit, graph))
+
+
+def _settings(graph: Graph) -> dict[str, Any]:
+    written = {key: thawed(graph.settings.get(key, default)) for key, default in _DEFAULT_SETTINGS.items()}
+    chosen = {name: getattr(graph, name) for name in ("channels", "scale", "attention", "class_branch")}
+    return {**written, **chosen, "depth": graph.scaling.depth, "width": graph.scaling.width}
