@@ -1,0 +1,79 @@
+"""What every registered block must do. A new block is tested here just by being registered."""
+
+from copy import deepcopy
+
+import pytest
+import torch
+from torch import nn
+
+from yolograft import YOLO
+from yolograft.blocks import registry
+from yolograft.engine import exports
+from yolograft.engine.builder import inputs_of
+from yolograft.engine.samples import row_outputs
+from yolograft.inspect.check import check
+from yolograft.weights.folding import fold_blocks
+
+from support import as_if_trained, error, images, scores, write
+
+ROW = 5
+SOURCES = {1: "3", 2: "[3, 3]", 3: "[2, 3, 4]"}
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+pytestmark = pytest.mark.parametrize("spec", registry.registered(), ids=lambda spec: spec.name)
+
+
+@pytest.fixture
+def model(spec):
+    stem = "".join(f"  - [-1, 1, Conv, [{width}, 3, 2]]\n" for width in (8, 16, 32, 64, 64))
+    head = f"  - [{SOURCES[spec.inputs]}, 1, {spec.name}, []]\n  - [[{ROW}, 4], 1, Detect, [nc]]\n"
+    return as_if_trained(YOLO(write("one.yaml", f"nc: 2\nbackbone:\n{stem}head:\n{head}")))
+
+
+@torch.no_grad()
+def block_and_input(model, device="cpu"):
+    network, batch = model.model.to(device), images().to(device)
+    return network.model[ROW], inputs_of(model.graph.rows[ROW], row_outputs(network, batch), batch)
+
+
+def half(x):
+    return [each.half() for each in x] if isinstance(x, list) else x.half()
+
+
+def test_check_finds_no_fault_in_gradients_precision_folding_or_export(spec, model):
+    formats = [name for name in ("torchscript", "onnx") if not exports.missing_packages(name)]
+    assert spec.paper
+    assert check(model, 64, formats)["faults"] == []
+
+
+def test_folding_is_exact_complete_and_repeatable(model):
+    block, x = block_and_input(model)
+    expected = block(x)
+    for _ in range(2):
+        fold_blocks(block)
+        assert error(block(x), expected) < 1e-5
+    assert not any(isinstance(part, nn.BatchNorm2d) for part in block.modules())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_folding_works_in_half_precision(model, device):
+    block, x = block_and_input(model, device)
+    folded = deepcopy(block).half()
+    fold_blocks(folded)
+    assert {parameter.dtype for parameter in folded.parameters()} == {torch.float16}
+    assert error(folded(half(x)), block(x)) < 2e-2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
+def test_trains_under_autocast(model, device, precision):
+    block, x = block_and_input(model, device)
+    with torch.autocast(device, precision):
+        output = block(x)
+    output.float().square().mean().backward()
+    assert error(output, block(x)) < 0.1
+    assert all(parameter.grad.isfinite().all() for parameter in block.parameters())
+
+
+def test_survives_saving(model):
+    model.save("one.pt")
+    assert torch.equal(scores(YOLO("one.pt")), scores(model))

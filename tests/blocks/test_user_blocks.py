@@ -1,0 +1,89 @@
+import os
+
+import pytest
+import torch
+from torch import nn
+from ultralytics.nn.modules import Conv
+
+import yolograft
+from yolograft import YOLO, YolograftError
+from yolograft.blocks import registry
+
+from support import CLEAN, as_if_trained, python, scores, write
+
+MY_BLOCKS = """\
+import yolograft
+from torch import nn
+
+@yolograft.block
+class Smooth(nn.Module):
+    def __init__(self, channels, size=3):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(channels, channels, size, padding=size // 2), nn.BatchNorm2d(channels))
+
+    def forward(self, x):
+        return self.layers(x)
+"""
+
+
+def test_a_pasted_block_gets_its_widths_stride_and_repeats():
+    @yolograft.block
+    class Pasted(nn.Sequential):
+        def __init__(self, c1, c2, n=1, k=1, s=1):
+            super().__init__(Conv(c1, c2, k, s), *(Conv(c2, c2) for _ in range(n)))
+
+    layer = YOLO(CLEAN).replace(4, Pasted, repeats=6).model.model[4]
+    first = layer[0].conv
+    assert (first.in_channels, first.out_channels, first.kernel_size, first.stride) == (64, 128, (3, 3), (2, 2))
+    assert len(layer) == 1 + 3
+
+
+def test_a_first_argument_with_a_default_is_not_taken_for_the_width():
+    @yolograft.block
+    class Sharpen(nn.Module):
+        def __init__(self, strength=1e-4):
+            super().__init__()
+            self.strength = strength
+
+        def forward(self, x):
+            return x * (1 + self.strength)
+
+    assert YOLO(CLEAN).insert(3, "sharpen").model.model[4].block.strength == 1e-4
+
+
+def test_a_block_from_a_file_grafts_folds_and_saves():
+    base = as_if_trained(YOLO(CLEAN, blocks=write("my_blocks.py", MY_BLOCKS)))
+    new = base.insert(3, "Smooth", size=5)
+    new.save("new.pt")
+    assert torch.equal(scores(YOLO("new.pt")), scores(base))
+    assert not any(isinstance(part, nn.BatchNorm2d) for part in new.fuse().model.modules())
+
+
+def test_a_checkpoint_names_the_block_that_it_needs_and_imports_nothing():
+    YOLO(CLEAN, blocks=write("my_blocks.py", MY_BLOCKS)).insert(3, "Smooth").save("new.pt")
+    del registry._BLOCKS["smooth"]
+    with pytest.raises(YolograftError, match=r"new.pt.*row 4.*no block named Smooth.*blocks=my_blocks.py"):
+        YOLO("new.pt")
+    assert YOLO("new.pt", blocks="my_blocks.py").graph.rows[4].block == "Smooth"
+
+
+def test_an_entry_point_registers_its_blocks(tmp_path):
+    write("site/smoothing.py", MY_BLOCKS)
+    write("site/smoothing-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: smoothing\nVersion: 1.0\n")
+    write("site/smoothing-1.0.dist-info/entry_points.txt", "[yolograft.blocks]\nsmoothing = smoothing\n")
+    search_path = os.pathsep.join(filter(None, [str(tmp_path / "site"), os.environ.get("PYTHONPATH")]))
+    assert "size=3" in python("-m", "yolograft", "blocks", "Smooth", env={**os.environ, "PYTHONPATH": search_path})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x = 1\nimport no_such_module\n", r"mine.py, line 2: ModuleNotFoundError"),
+        (MY_BLOCKS.replace("@yolograft.block\n", ""), "registers no block"),
+        (MY_BLOCKS.replace("Smooth", "GnConv"), "GnConv is taken"),
+        (MY_BLOCKS.replace("Smooth", "Conv"), "name of one of Ultralytics'"),
+    ],
+)
+def test_a_wrong_file_gets_a_message(text, message):
+    with pytest.raises(YolograftError, match=message):
+        YOLO(CLEAN, blocks=write("mine.py", text))

@@ -1,0 +1,72 @@
+"""Two gloo processes, started the way that Ultralytics starts them."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+from support import MIXED, python, write
+
+BLOCKS = """\
+import yolograft
+from torch import nn
+
+@yolograft.block
+class FromFile(nn.Conv2d):
+    def __init__(self, channels):
+        super().__init__(channels, channels, 1)
+"""
+# Ultralytics only starts workers for several accelerators, so this trainer lends it two processes on one device.
+SCRIPT = """\
+import sys
+import torch
+import yolograft
+from torch import distributed, nn
+from ultralytics.models.yolo.detect import DetectionTrainer
+
+@yolograft.block
+class FromScript(nn.Conv2d):
+    def __init__(self, channels):
+        super().__init__(channels, channels, 1)
+
+class TwoProcesses(DetectionTrainer):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        from ultralytics.utils import LOCAL_RANK
+        self.world_size, self.ddp = 2, LOCAL_RANK == -1
+
+    def _setup_ddp(self):
+        distributed.init_process_group("gloo")
+        wrapper = nn.parallel.DistributedDataParallel
+        stock = wrapper.__init__
+        wrapper.__init__ = lambda self, model, device_ids, **options: stock(self, model, **options)
+
+    def validate(self):
+        return {}, 1.0
+
+    def final_eval(self):
+        torch.save(dict(self.model.module.named_parameters()), f"rank{distributed.get_rank()}.pt")
+
+interface, data, device = sys.argv[1:]
+model = yolograft.YOLO("mixed.yaml", blocks="my_blocks.py").insert(1, "FromFile").insert(3, FromScript)
+if interface == "stock":
+    import ultralytics
+    model.save("new.yaml")
+    model = ultralytics.YOLO("new.yaml")
+model.train(trainer=TwoProcesses, data=data, epochs=2, imgsz=64, batch=4, nbs=4, plots=False, workers=0, device=device)
+model.save("trained.pt")
+"""
+
+
+@pytest.mark.parametrize(
+    ("interface", "device"), [("ours", "cpu"), ("stock", "cpu"), pytest.param("ours", "0", marks=pytest.mark.gpu)]
+)
+def test_workers_know_our_blocks_and_the_users(interface, device, shapes):
+    write("mixed.yaml", MIXED)
+    write("my_blocks.py", BLOCKS)
+    python(write("train.py", SCRIPT), interface, shapes, device, timeout=300)
+    first, second = (torch.load(f"rank{rank}.pt", map_location="cpu") for rank in range(2))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    assert first["model.2.gate"].any()
+    assert first["model.4.gate"].any()
+    assert Path("trained.pt").exists()

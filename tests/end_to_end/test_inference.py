@@ -1,0 +1,82 @@
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from ultralytics.nn.autobackend import AutoBackend
+
+from yolograft import YOLO, YolograftError
+from yolograft.cli.main import main
+from yolograft.engine import exports
+
+from support import MIXED, as_if_trained, error, images, write
+
+
+@pytest.fixture
+def model():
+    as_if_trained(YOLO(write("mixed.yaml", MIXED))).save("mixed.pt")
+    return YOLO("mixed.pt")
+
+
+@pytest.fixture
+def video(shapes):
+    writer = cv2.VideoWriter("clip.avi", cv2.VideoWriter_fourcc(*"MJPG"), 5, (64, 64))
+    frame = cv2.imread(str(Path(shapes).parent / "images/val/0.png"))
+    for shift in range(4):
+        writer.write(np.roll(frame, shift, axis=1))
+    writer.release()
+    return "clip.avi"
+
+
+def test_the_command_predicts_a_folder_and_a_video_and_saves_them(model, shapes, video):
+    for name, source in (("folder", Path(shapes).parent / "images/val"), ("video", video)):
+        assert main(["predict", "model=mixed.pt", f"source={source}", "imgsz=64", f"name={name}"]) == 0
+    assert len(list(Path("runs/detect/folder").iterdir())) == 4
+    (saved,) = Path("runs/detect/video").iterdir()
+    assert cv2.VideoCapture(str(saved)).get(cv2.CAP_PROP_FRAME_COUNT) == 4
+
+
+def test_tracking_keeps_identities(model, video):
+    pytest.importorskip("lap")
+    for branch in model.model.model[-1].cv3:
+        torch.nn.init.constant_(branch[-1].bias, 2)
+    first, *_, last = model.track(video, imgsz=64, tracker="bytetrack.yaml")
+    assert set(first.boxes.id.tolist()) & set(last.boxes.id.tolist())
+
+
+@pytest.mark.parametrize(
+    ("options", "tolerance"),
+    [
+        ({"format": "torchscript"}, 1e-4),
+        ({"format": "onnx", "opset": 12}, 1e-4),
+        ({"format": "onnx", "dynamic": True}, 1e-4),
+        ({"format": "openvino"}, 5e-2),  # it computes in bfloat16 where the CPU can
+        ({"format": "openvino", "dynamic": True}, 5e-2),
+    ],
+    ids=str,
+)
+def test_an_export_gives_the_models_output(model, options, tolerance):
+    if missing := exports.missing_packages(options["format"]):
+        pytest.skip(f"needs {missing}")
+    batch = images()[..., :96] if options.get("dynamic") else images()[:1]
+    exported = AutoBackend(model.export(imgsz=128, **options), torch.device("cpu"))(batch)
+    expected = model.model(batch)[0]
+    assert error(exported[:, :4], expected[:, :4]) < tolerance
+    assert error(exported[:, 4:], expected[:, 4:]) < tolerance
+
+
+def test_yolo26_gcblock_exports_with_the_convolutions_of_yolo26():
+    onnx = pytest.importorskip("onnx")
+    kinds = []
+    for name in ("yolo26n", "yolo26n-GCBlock"):
+        assert main(["export", f"model={name}.yaml", "format=onnx", "imgsz=64"]) == 0
+        kinds.append([node.op_type for node in onnx.load(f"{name}.onnx").graph.node])
+    assert kinds[0].count("Conv") == kinds[1].count("Conv") > 90
+    assert "BatchNormalization" not in kinds[1]
+
+
+def test_a_missing_extra_is_named_and_not_installed(model, monkeypatch):
+    monkeypatch.setattr(exports, "find_spec", lambda name: None)
+    with pytest.raises(YolograftError, match="needs openvino.*extra 'export'"):
+        model.export(format="openvino")

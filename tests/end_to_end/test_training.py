@@ -1,0 +1,104 @@
+from pathlib import Path
+
+import pytest
+import torch
+
+from yolograft import YOLO, YolograftError
+from yolograft.cli.main import main
+
+from support import DATA, MIXED, QUICK, as_if_trained, error, write
+from support.shapes import draw_data_set
+
+HEADS = {
+    "segment": "[[2, 10, 9], 1, Segment, [nc, 8, 16]]",
+    "pose": "[[2, 10, 9], 1, Pose, [nc, kpt_shape]]",
+    "obb": "[[2, 10, 9], 1, OBB, [nc, 1]]",
+    "classify": "",
+}
+
+
+def weights_at_start(model, **options):
+    seen = {}
+
+    def keep(trainer):
+        seen.update({key: value.clone() for key, value in trainer.model.state_dict().items()})
+
+    model.add_callback("on_train_start", keep)
+    model.train(**QUICK, val=False, **options)
+    return seen
+
+
+@pytest.mark.parametrize("task", HEADS)
+def test_every_task_trains_and_predicts(task, tmp_path):
+    text = "kpt_shape: [17, 3]\n" + MIXED.replace("[[2, 10, 9], 1, Detect, [nc]]", HEADS[task])
+    if task == "classify":
+        text = MIXED[: MIXED.index("head:")] + "head:\n  - [-1, 1, Classify, [nc]]\n"
+    model = YOLO(write("mixed.yaml", text))
+    model.train(data=draw_data_set(tmp_path / "data", task), **QUICK)
+    reopened = YOLO(model.trainer.best)
+    (result,) = reopened.predict(next(tmp_path.glob("data/**/0.png")), conf=1e-6)
+    assert (reopened.task, len(reopened.names)) == (task, 2)
+    assert len(getattr(result, {"segment": "masks", "pose": "keypoints", "obb": "obb", "classify": "probs"}[task]))
+
+
+def test_the_command_trains_and_resumes_where_it_stopped(shapes):
+    def stop(trainer):
+        if trainer.epoch == 1:
+            raise KeyboardInterrupt
+
+    model = YOLO(write("mixed.yaml", "end2end: True\n" + MIXED))
+    model.add_callback("on_train_epoch_start", stop)
+    with pytest.raises(KeyboardInterrupt):
+        model.train(data=shapes, **{**QUICK, "epochs": 3}, optimizer="MuSGD")
+    Path("mixed.yaml").unlink()
+    assert main(["train", "resume", f"model={model.trainer.last}"]) == 0
+    lines = model.trainer.csv.read_text(encoding="utf-8").splitlines()
+    assert [line.split(",")[0] for line in lines[1:]] == ["1", "2", "3"]
+
+
+def test_a_graft_is_what_gets_trained(shapes):
+    new = as_if_trained(YOLO(write("mixed.yaml", MIXED))).replace(1, "GCBlock").insert(4, "GnConv")
+    expected = {key: value.clone() for key, value in new.model.state_dict().items()}
+    torch.testing.assert_close(weights_at_start(new, data=shapes), expected, rtol=0, atol=0)
+    assert YOLO(new.trainer.best).graph.rows[5].gate
+
+
+def test_pretrained_is_matched_by_the_graph_too(shapes):
+    base = as_if_trained(YOLO(write("mixed.yaml", MIXED)))
+    base.save("base.pt")
+    base.insert(1, "GnConv").save("new.yaml")
+    start = weights_at_start(YOLO("new.yaml"), data=shapes, pretrained="base.pt")
+    assert torch.equal(start["model.3.pw.weight"], base.model.model[2].pw.weight)
+
+
+def test_the_seed_fixes_every_fresh_weight_and_only_those(shapes):
+    base = as_if_trained(YOLO(write("mixed.yaml", MIXED)))
+    base.replace(1, "GCBlock").replace(4, "C3Ghost").save("new.yaml")
+    first, again, other = (weights_at_start(YOLO("new.yaml").load(base), data=shapes, seed=seed) for seed in (0, 0, 1))
+    torch.testing.assert_close(first, again, rtol=0, atol=0)
+    assert {key.split(".")[1] for key in first if not torch.equal(first[key], other[key])} == {"4"}
+
+
+def test_weights_set_in_memory_are_kept(shapes):
+    model = YOLO(write("mixed.yaml", MIXED))
+    torch.nn.init.constant_(model.model.model[1].conv.weight, 0.25)
+    assert (weights_at_start(model, data=shapes)["model.1.conv.weight"] == 0.25).all()
+
+
+def test_training_refuses_a_dead_row_before_it_writes_anything(shapes):
+    with pytest.raises(YolograftError, match=r"row 9 \(Conv\): its output never reaches the head"):
+        YOLO(DATA / "graphs/bad-dead-layer.yaml").train(data=shapes, **QUICK)
+    assert list(Path().iterdir()) == []
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("amp", [True, "bf16"])
+@pytest.mark.parametrize("name", ["yolov13n-GnConv", "yolo26n-GCBlock"])
+def test_mixed_precision_training_on_a_gpu(name, amp, shapes):
+    model = YOLO(f"{name}.yaml")
+    model.train(data=shapes, **{**QUICK, "device": 0, "epochs": 2}, amp=amp)
+    assert model.trainer.amp
+    assert model.trainer.loss.isfinite()
+    x = torch.rand(1, 3, 64, 64)
+    on_cpu = model.model.cpu().float()(x)[0]
+    assert error(model.model.cuda().half().fuse()(x.cuda().half())[0].cpu(), on_cpu) < 1e-2

@@ -1,0 +1,59 @@
+from copy import deepcopy
+
+import pytest
+import torch
+import ultralytics
+from torch import nn
+
+from yolograft import YOLO, YolograftError
+
+from support import CLEAN, MIXED, QUICK, as_if_trained, count, error, images, scores, write
+
+
+@pytest.fixture
+def model():
+    return as_if_trained(YOLO(write("mixed.yaml", MIXED)))
+
+
+def test_nothing_foldable_remains_and_the_output_is_kept(model):
+    expected = scores(model)
+    assert not model.model.is_fused()
+    for _ in range(2):
+        assert error(scores(model.fuse()), expected) < 1e-4
+    assert model.model.is_fused()
+    assert not any(isinstance(part, nn.BatchNorm2d) for part in model.model.modules())
+
+
+def test_folded_yolo26_gcblock_has_the_size_of_yolo26():
+    assert count(YOLO("yolo26n-GCBlock.yaml").fuse().model) == 2_408_932
+
+
+def test_a_half_model_folds(model):
+    expected = model.model(images())[0]
+    assert error(model.model.half().fuse()(images().half())[0], expected) < 1e-2
+
+
+def test_predict_folds_a_copy(model):
+    before = deepcopy(model.model.state_dict())
+    model.predict(images(), imgsz=128)
+    assert model.predictor.model.backend.model.is_fused()
+    torch.testing.assert_close(model.model.state_dict(), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("interface", [YOLO, ultralytics.YOLO])
+@pytest.mark.parametrize("graph", [MIXED, "end2end: True\n" + MIXED], ids=["one head", "two heads"])
+def test_a_folded_model_saves_and_trains_on(interface, graph, shapes):
+    as_if_trained(YOLO(write("mixed.yaml", graph))).save("before.pt")
+    model = interface("before.pt")
+    weights = model.model.model[0].path_3x3_2.conv1.conv.weight.clone()
+    model.fuse().save("folded.pt")
+    reopened = interface("folded.pt")
+    assert error(scores(reopened), scores(model)) < 2e-2  # stock saves in half precision
+    reopened.train(data=shapes, **QUICK, optimizer="SGD", lr0=1e-9)
+    assert error(reopened.model.model[0].path_3x3_2.conv1.conv.weight, weights) < 1e-3
+
+
+def test_weights_that_were_only_ever_folded_refuse_to_train(shapes):
+    ultralytics.YOLO(CLEAN).fuse().save("folded.pt")
+    with pytest.raises(YolograftError, match="saved folded"):
+        YOLO("folded.pt").train(data=shapes, **QUICK)

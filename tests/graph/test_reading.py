@@ -1,0 +1,148 @@
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+from ultralytics.nn.modules import Conv
+
+from yolograft import YOLO, YolograftError
+from yolograft.engine.graphs import load_graph
+from yolograft.graph.names import scale_in_name
+
+from support import CLEAN, DATA, MIXED, count, write
+
+TEXT = CLEAN.read_text(encoding="utf-8")
+
+
+def edited(old, new, name="edited.yaml"):
+    assert old in TEXT
+    return write(name, TEXT.replace(old, new, 1))
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("graphs/same-*")), ids=lambda path: path.stem)
+def test_a_pasted_file_means_the_clean_one(path):
+    assert load_graph(path) == load_graph(CLEAN)
+    assert count(YOLO(path).model) == 766_554
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("nc: 3", "\ufeffnc:3"),
+        ("nc: 3", 'nc: "3"'),
+        ('"nearest"', "\u201cnearest\u201d"),
+        ("[-1, 4]", "[\u22121, 4]"),
+        ("[-1, 4]", "[6, -3]"),
+        ("False", "FALSE"),
+        ("None", "null"),
+        ("nn.Upsample", "torch.nn.upsample"),
+        ("] # 1", "]#1"),
+        ("[128, 3, 2]", "{out_channels: 128, k: 3, stride: 2}"),
+    ],
+)
+def test_other_spellings_mean_the_same(old, new):
+    assert load_graph(edited(old, new)) == load_graph(CLEAN)
+
+
+def test_published_spellings_of_our_blocks():
+    text = MIXED.replace("GCBlock", "GCConv").replace("GnConv", "gnconv")
+    assert load_graph(write("a.yaml", text)) == load_graph(write("b.yaml", MIXED))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("typo", r"line 11, row 3 .*True or False, and not 'Flase'"),
+        ("duplicate-key", r"line \d+: 'nc' is already set on line 1"),
+        ("unknown-block", r"row \d+ .*no block named \w+\. Did you mean"),
+        ("forward-reference", r"row 7: it reads row \d+, .* rows 0 to 6"),
+        ("stride-mismatch", r"row 7 .*stride 16.*stride 8.*in place of 3 is 4"),
+        ("activation-code", r"line \d+: an activation is a torch.nn one with literal arguments"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_place(name, message):
+    with pytest.raises(YolograftError, match=f"bad-{name}.yaml, .*{message}"):
+        YOLO(DATA / f"graphs/bad-{name}.yaml")
+    assert list(Path().iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("end2end", "end2ned", "Did you mean end2end"),
+        ("nc: 3", "", "how many classes"),
+        ("2, C3k2, [256, False]", "1000000, C3k2, [256]", "from 1 to 100"),
+        ("2, C3k2, [256, False]", "1, GnConv, [256]", "first argument is the order"),
+        ("2, C3k2, [256, False]", "1, GnConv, {oder: 3}", "Did you mean order"),
+        ("2, C3k2, [256, False]", "1, GCBlock, [256, 5]", "kernel_size must be 3"),
+        ("2, C3k2, [256, False]", "1, C2PSA, [512]", "c1 == c2.*works is 256"),
+        ("2, C3k2, [256, False]", "1, A2C2f, [320]", "multiple of 32.*works is 256"),
+        ("2, C3k2, [256, False]", "1, Conv, [256, 601]", "past 1,000,000,000 parameters"),
+        ("2, C3k2, [256, False]", "1, Conv, [512], {gate: True}", "keeps the shape"),
+        ("2, C3k2, [256, False]", "1, HyperACE, [256]", "reads 3 rows"),
+        ("1, Detect, [nc]", "1, Concat, [1]", "must be a head"),
+        ("[64, 3, 2]]", "[64, 3, 2]", "line 8: this is not valid YAML"),
+    ],
+)
+def test_a_mistake_names_its_cause(old, new, message):
+    with pytest.raises(YolograftError, match=message):
+        YOLO(edited(old, new))
+
+
+def test_nested_aliases_are_refused():
+    bomb = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]\n" for i in range(1, 12))
+    with pytest.raises(YolograftError, match="limits"):
+        YOLO(write("bomb.yaml", bomb + TEXT))
+
+
+def test_no_activation_outlives_a_build():
+    model = YOLO(write("relu.yaml", "activation: nn.LeakyReLU(0.1)\n" + MIXED)).model.model
+    assert model[0].act.negative_slope == model[1].act.negative_slope == 0.1
+    with pytest.raises(YolograftError):
+        YOLO(write("broken.yaml", "activation: nn.ReLU()\n" + TEXT.replace("[-1, 4]", "[-1, 3]")))
+    assert type(Conv.default_act) is nn.SiLU
+
+
+def test_the_scale_comes_from_the_file_or_its_name(log):
+    assert count(YOLO(DATA / "graphs/scale-key.yaml").model) == 3_026_058
+    assert load_graph(DATA / "graphs/scales-sorted.yaml").scale == "n"
+    assert "smallest, n" in log.text
+    with pytest.raises(YolograftError, match=r"says scale s, but the name yolo26n-mine\.yaml says n"):
+        YOLO(write("yolo26n-mine.yaml", "scale: s\n" + TEXT))
+    with pytest.raises(YolograftError, match="no scale m. Its scales are n, s, l, x"):
+        YOLO("yolov13m.yaml")
+
+
+@pytest.mark.parametrize(
+    ("name", "letter"),
+    [("yolo26lite", ""), ("yolo26-GCBlock", ""), ("yolov13x-p2", "x"), ("YOLOv13-s", ""), ("yolo11n/mine", "")],
+)
+def test_scale_letters(name, letter):
+    assert scale_in_name(f"{name}.yaml") == letter
+
+
+def test_the_users_file_wins():
+    write("exp2seed/yolo26-x.yaml", TEXT)
+    write("yolov13.yaml", TEXT)
+    assert load_graph("exp2seed/yolo26n-x.yaml") == load_graph("yolov13n.yaml") == load_graph(CLEAN)
+
+
+def test_a_missing_path_says_that_the_bundled_graph_is_used(log):
+    assert load_graph("./ultralytics/cfg/models/26/yolo26-GCBlock.yaml") == load_graph("yolo26n-GCBlock.yaml")
+    assert "the bundled graph yolo26-GCBlock.yaml is used" in log.text
+    with pytest.raises(FileNotFoundError, match="Did you mean yolov13s-GnConv.yaml"):
+        YOLO("yolov13s-GConv.yaml")
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_mutated_text_gives_a_graph_or_our_own_error(data):
+    text = MIXED
+    for _ in range(data.draw(st.integers(1, 3))):
+        start = data.draw(st.integers(0, len(text)))
+        piece = data.draw(st.sampled_from([*"[]{}:,-&*!?'\n\t 09x", "", "nan", "1/0", "[[", "unit: ", "\x01"]))
+        text = text[:start] + piece + text[start + data.draw(st.integers(0, 6)) :]
+    with suppress(YolograftError):
+        assert load_graph(write("mutated.yaml", text)).rows

@@ -1,0 +1,92 @@
+"""What several test files need."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch.optim.swa_utils import update_bn
+
+ROOT = Path(__file__).parents[2]
+DATA = ROOT / "tests/data"
+SHARED = Path(os.environ.get("YOLOGRAFT_SHARED", ROOT.parent / "shared")).resolve()
+YOLOV13_BCCD = SHARED / "checkpoints/yolov13n-bccd.pt"
+YOLO26_BCCD = SHARED / "checkpoints/yolo26n-bccd.pt"
+CLEAN = DATA / "graphs/clean.yaml"
+QUICK = {"epochs": 1, "imgsz": 64, "batch": 4, "nbs": 4, "plots": False, "workers": 0, "device": "cpu"}
+
+# One of each of our blocks, and small enough to train in a second.
+MIXED = """\
+nc: 2
+backbone:
+  - [-1, 1, GCBlock, [8, 3, 2]]
+  - [-1, 1, Conv, [16, 3, 2]]
+  - [-1, 1, DSConv, [32, 3, 2]]
+  - [-1, 1, GCBlock, {out_channels: 32, stride: 2, paths: 3}]
+  - [-1, 1, DSC3k2, [32]]
+  - [-1, 1, Conv, [64, 3, 2]]
+  - [-1, 1, A2C2f, [64, True, 1]]
+head:
+  - [[2, 4, 6], 1, HyperACE, [32, 4]]
+  - [-1, 1, DownsampleConv, []]
+  - [[6, 8], 1, FullPAD_Tunnel, []]
+  - [7, 1, GnConv, {order: 3, s: 1/3}, {gate: True}]
+  - [[2, 10, 9], 1, Detect, [nc]]
+"""
+
+
+def write(name, text):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return str(path)
+
+
+def count(module):
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+def error(actual, expected):
+    return ((actual.double() - expected.double()).norm() / expected.double().norm()).item()
+
+
+@cache
+def images():
+    from yolograft.engine.samples import photographs
+
+    return photographs(size=128)
+
+
+@torch.no_grad()
+def scores(model):
+    """Return every raw output of a model's head as one vector."""
+    from yolograft.weights.change import tensors_in
+
+    output = model.model.eval()(images())
+    raw = output[1] if isinstance(output, tuple) else output
+    return torch.cat(
+        [tensor.flatten() for tensor in tensors_in(raw.get("one2many", raw) if isinstance(raw, dict) else raw)]
+    )
+
+
+@torch.no_grad()
+def as_if_trained(module, sample=None):
+    """Give every gain, bias and gate a value of its own, and every BatchNorm the statistics of `sample`."""
+    network = module.model if sample is None else module
+    for parameter in network.parameters():
+        if parameter.ndim < 2 and parameter.requires_grad:
+            parameter.add_(0.1 * torch.randn_like(parameter))
+    update_bn([images() if sample is None else sample], network)
+    network.eval()
+    return module
+
+
+def python(*arguments, **options):
+    """Run a new interpreter, and return what it printed."""
+    result = subprocess.run(
+        [sys.executable, *arguments], capture_output=True, encoding="utf-8", errors="replace", **options
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
