@@ -11,7 +11,7 @@ import argparse
 import csv
 import json
 import statistics
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("checkpoint")
     parser.add_argument("data")
     parser.add_argument("--epochs", type=int, nargs="+", default=[2, 5, 10, 30])
-    parser.add_argument("--starts", nargs="+", choices=STARTS, default=STARTS)
+    parser.add_argument("--starts", nargs="+", choices=STARTS, default=STARTS[:2])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=1)
@@ -65,7 +65,8 @@ def main() -> None:
     plan = [each for each in product(options.starts, budgets, range(options.seeds)) if each[1] or not each[2]]
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
         runs = []
-        for future in [pool.submit(run, *each, options) for each in sorted(plan, key=lambda each: -each[1])]:
+        longest_first = sorted(plan, key=lambda each: -each[1])
+        for future in as_completed(pool.submit(run, *each, options) for each in longest_first):
             runs.append(future.result())
             options.out.write_text(json.dumps(runs), encoding="utf-8")
     print("mAP50-95 after the last epoch: mean (lowest to highest seed)")

@@ -53,7 +53,8 @@ if interface == "stock":
     import ultralytics
     model.save("new.yaml")
     model = ultralytics.YOLO("new.yaml")
-model.train(trainer=TwoProcesses, data=data, epochs=2, imgsz=64, batch=4, nbs=4, plots=False, workers=0, device=device)
+settings = {"epochs": 2, "imgsz": 64, "batch": 4, "nbs": 4, "plots": False, "workers": 0, "amp": False}
+model.train(trainer=TwoProcesses, data=data, device=device, **settings)
 model.save("trained.pt")
 """
 
