@@ -87,3 +87,33 @@ def test_an_entry_point_registers_its_blocks(tmp_path):
 def test_a_wrong_file_gets_a_message(text, message):
     with pytest.raises(YolograftError, match=message):
         YOLO(CLEAN, blocks=write("mine.py", text))
+
+
+@pytest.mark.parametrize(("gate", "in_place"), [(True, False), (True, True), (False, False)])
+def test_a_block_that_starts_with_an_activation_is_the_same_after_reopening(gate, in_place):
+    @yolograft.block
+    class PreActivated(nn.Sequential):
+        def __init__(self, channels):
+            super().__init__(nn.ReLU(in_place), nn.Conv2d(channels, channels, 1))
+
+        def forward(self, x):
+            return super().forward(x) + x
+
+    base = as_if_trained(YOLO(CLEAN))
+    new = base.insert(3, PreActivated, gate=gate)
+    new.save("new.pt")
+    assert torch.equal(scores(YOLO("new.pt")), scores(base if gate else new))
+
+
+def test_folding_keeps_the_forward_of_a_subclass_of_conv():
+    @yolograft.block
+    class Doubled(Conv):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+
+        def forward(self, x):
+            return 2 * super().forward(x)
+
+    model = as_if_trained(YOLO(CLEAN).replace(2, Doubled))
+    expected = scores(model)
+    torch.testing.assert_close(scores(model.fuse()), expected, rtol=1e-3, atol=1e-3)

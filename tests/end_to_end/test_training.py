@@ -7,7 +7,7 @@ from ultralytics.utils import WEIGHTS_DIR
 from yolograft import YOLO, YolograftError
 from yolograft.cli.main import main
 
-from support import DATA, MIXED, QUICK, as_if_trained, error, write
+from support import CLEAN, DATA, MIXED, QUICK, as_if_trained, error, scores, write
 from support.shapes import draw_data_set
 
 HEADS = {
@@ -58,9 +58,13 @@ def test_the_command_trains_and_resumes_where_it_stopped(shapes):
 
 
 def test_a_graft_is_what_gets_trained(shapes):
-    new = as_if_trained(YOLO(write("mixed.yaml", MIXED))).replace(1, "GCBlock").insert(4, "GnConv")
-    expected = {key: value.clone() for key, value in new.model.state_dict().items()}
-    torch.testing.assert_close(weights_at_start(new, data=shapes), expected, rtol=0, atol=0)
+    base = as_if_trained(YOLO(write("mixed.yaml", MIXED)))
+    new = base.insert(4, "GnConv").replace(1, "GCBlock")
+    twin = base.insert(4, "GnConv").replace(1, "GCBlock")
+    drawn = twin.model.model[5].block.proj_in.weight.clone()
+    twin.model.load_state_dict(weights_at_start(new, data=shapes, seed=7))
+    assert error(scores(twin), scores(base)) < 1e-4
+    assert not torch.equal(twin.model.model[5].block.proj_in.weight, drawn)
     assert YOLO(new.trainer.best).graph.rows[5].gate
 
 
@@ -74,16 +78,30 @@ def test_pretrained_is_matched_by_the_graph_too(shapes):
 
 def test_the_seed_fixes_every_fresh_weight_and_only_those(shapes):
     base = as_if_trained(YOLO(write("mixed.yaml", MIXED)))
-    base.replace(1, "GCBlock").replace(4, "C3Ghost").save("new.yaml")
-    first, again, other = (weights_at_start(YOLO("new.yaml").load(base), data=shapes, seed=seed) for seed in (0, 0, 1))
+    base.save("base.pt")
+    YOLO("base.pt").replace(1, "GCBlock").replace(4, "C3Ghost").save("new.yaml")
+    first, again, other = (
+        weights_at_start(YOLO("new.yaml").load("base.pt"), data=shapes, seed=seed) for seed in (0, 0, 1)
+    )
     torch.testing.assert_close(first, again, rtol=0, atol=0)
-    assert {key.split(".")[1] for key in first if not torch.equal(first[key], other[key])} == {"4"}
+    differing = {key for key in first if not torch.equal(first[key], other[key])}
+    assert {key.split(".")[1] for key in differing} == {"1", "4"}
+    assert "model.1.path_3x3_2.conv1.conv.weight" in differing
+    assert not any("path_3x3_1" in key for key in differing)
 
 
 def test_weights_set_in_memory_are_kept(shapes):
     model = YOLO(write("mixed.yaml", MIXED))
     torch.nn.init.constant_(model.model.model[1].conv.weight, 0.25)
     assert (weights_at_start(model, data=shapes)["model.1.conv.weight"] == 0.25).all()
+
+
+def test_a_module_assigned_to_a_stock_model_is_refused_too(shapes):
+    YOLO(CLEAN).save("stock.pt")
+    for model in (YOLO(CLEAN), YOLO("stock.pt")):
+        model.model.model[3].cv1.act = torch.nn.ReLU()
+        with pytest.raises(YolograftError, match="Row 3 was changed in memory"):
+            model.train(data=shapes, **QUICK)
 
 
 def test_training_refuses_a_dead_row_before_it_writes_anything(shapes):

@@ -18,7 +18,7 @@ from yolograft import YOLO, YolograftError
 from yolograft.engine import records
 from yolograft.weights.folding import fold_blocks
 
-from support import CLEAN, DATA, MIXED, SHARED, YOLOV13_BCCD, as_if_trained, error, python, scores, write
+from support import CLEAN, DATA, MIXED, SHARED, YOLOV13_BCCD, as_if_trained, count, error, python, scores, write
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def pickle_as_a_fork_would(model, path, monkeypatch, **extra):
     home = ModuleType("ultralytics.nn.pasted")
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, home.__name__, home)
-        del model.model.model.stamps
+        del model.model.model.is_ours
         for part in model.model.modules():
             if type(part).__module__.startswith("yolograft"):
                 name = type(part).__name__
@@ -90,14 +90,17 @@ def test_a_class_branch_kept_from_more_classes_survives_saving():
     model = YOLO(write("few.yaml", MIXED)).load(source)
     assert model.model.model[-1].cv3[0][-1].weight.shape[:2] == (2, 90)
     model.save("few.pt")
+    model.save("few.yaml")
     assert torch.equal(scores(YOLO("few.pt")), scores(model))
+    assert count(YOLO("few.yaml").model) == count(model.model)
 
 
-def test_a_module_assigned_in_memory_is_refused_and_the_old_file_stays(model):
+@pytest.mark.parametrize(("row", "part"), [(1, "1"), (11, "11.cv2.0.0")])
+def test_a_module_assigned_in_memory_is_refused_and_the_old_file_stays(model, row, part):
     model.save("ours.pt")
     before = Path("ours.pt").read_bytes()
-    model.model.model[1].act = nn.ReLU()
-    with pytest.raises(YolograftError, match=r"Row 1 was changed in memory.*replace\(1"):
+    model.model.model.get_submodule(part).act = nn.ReLU()
+    with pytest.raises(YolograftError, match=rf"Row {row} was changed in memory.*replace\({row}"):
         model.save("ours.pt")
     assert Path("ours.pt").read_bytes() == before
 

@@ -47,6 +47,21 @@ def test_an_exact_start_holds_in_training_mode():
     assert error(new_output["boxes"], old_output["boxes"]) < 1e-2
 
 
+@pytest.mark.parametrize(("name", "kind"), [("yolov8n-rtdetr", "RTDETR"), ("yolov8n-worldv2", "YOLOWorld")])
+def test_models_that_ultralytics_gives_another_class_graft_too(name, kind):
+    YOLO(f"{name}.yaml").save("base.pt")
+    YOLO("base.pt").replace(1, "GCBlock").save("new.pt")
+    new = YOLO("new.pt")
+    assert (type(new).__name__, new.graph.rows[1].block) == (kind, "GCBlock")
+    assert len(new.predict(torch.rand(1, 3, 160, 160), imgsz=160)) == 1
+
+
+def test_a_new_head_brings_its_task_classes_and_keypoints():
+    trained("clean").replace("Detect", "Pose", nc=7, kpt_shape=[5, 3]).save("pose.pt")
+    new = YOLO("pose.pt")
+    assert (new.task, len(new.names), new.model.model[-1].nc, list(new.model.kpt_shape)) == ("pose", 7, 7, [5, 3])
+
+
 def test_the_gcblock_graft_is_the_bundled_model():
     new = YOLO("yolo26n.yaml").replace([0, 1, 3, 5, 7, 17, 20], "GCBlock")
     assert shapes_of(new.model.state_dict()) == shapes_of(YOLO("yolo26n-GCBlock.yaml").model.state_dict())

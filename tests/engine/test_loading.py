@@ -3,10 +3,13 @@
 import pytest
 import torch
 import ultralytics
+from ultralytics.utils import ROOT
 
 from yolograft import YOLO
 
 from support import CLEAN, as_if_trained, error, scores, write
+
+YOLO_V8 = (ROOT / "cfg/models/v8/yolov8.yaml").read_text(encoding="utf-8")
 
 
 @pytest.fixture
@@ -55,3 +58,13 @@ def test_a_graph_with_cocos_class_count_takes_the_classes_of_the_weights():
 def test_a_detector_starts_a_segmenter(source):
     report = YOLO("yolo26n-seg.yaml").load("source.pt").report
     assert [(row.row, row.note) for row in report.rows if row.start != "exact"] == [(23, "keeps the parts that fit")]
+
+
+def test_a_detectors_backbone_starts_a_classifier(source):
+    report = YOLO("yolo26n-cls.yaml").load(source).report
+    assert [row.row for row in report.rows if row.start != "exact"] == [10]
+
+
+def test_a_head_of_the_other_kind_does_not_replace_ours(source):
+    model = YOLO(write("few.yaml", "nc: 2\n" + YOLO_V8.partition("nc: 80")[2])).load(source)
+    assert type(model.model.model[-1].cv3[0][0]).__name__ == "Conv"

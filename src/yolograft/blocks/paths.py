@@ -106,4 +106,4 @@ def _set(
     tensors = (norm.running_mean, norm.running_var, norm.weight, norm.bias)
     for tensor, value in zip(tensors, (mean, variance, gain, shift), strict=True):
         assert tensor is not None
-        tensor.data.copy_(torch.as_tensor(value))
+        tensor.detach().copy_(torch.as_tensor(value))

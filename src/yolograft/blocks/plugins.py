@@ -72,7 +72,7 @@ def _load_file(path: Path) -> None:
 
 
 def user_blocks() -> list[registry.BlockSpec]:
-    return [spec for spec in registry.registered() if not spec.module.__module__.startswith("yolograft.")]
+    return [spec for spec in registry.registered() if not spec.is_bundled]
 
 
 def _defined_in(spec: registry.BlockSpec, path: Path) -> bool:

@@ -33,6 +33,10 @@ class BlockSpec:
     paper: str = ""
 
     @property
+    def is_bundled(self) -> bool:
+        return self.module.__module__.startswith("yolograft.")
+
+    @property
     def row_parameters(self) -> list[inspect.Parameter]:
         """The parameters that a row gives values for, in order."""
         supplied = (self.input_parameter, self.repeat_parameter, SCALE_PARAMETER)
@@ -44,7 +48,9 @@ _BLOCKS: dict[str, BlockSpec] = {}
 
 def constructor_parameters(module: type) -> list[inspect.Parameter]:
     parameters = list(inspect.signature(module.__init__).parameters.values())[1:]  # type: ignore[misc]
-    return [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    passes_all_on = parameters and not named and issubclass(module.__mro__[1], nn.Module)
+    return constructor_parameters(module.__mro__[1]) if passes_all_on else named
 
 
 @overload
@@ -99,7 +105,7 @@ def block(
         spec = BlockSpec(
             name or module.__name__,
             module,
-            _choose(in_channels, names[:1], [*_INPUT_NAMES, *required_first]),
+            _choose(in_channels, names[:1], [*(_INPUT_NAMES if inputs == 1 else _INPUT_NAMES[:2]), *required_first]),
             _choose(out_channels, names, _OUTPUT_NAMES),
             _choose(repeats, names[:3], _REPEAT_NAMES),
             inputs,

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 class Gated(nn.Module):
     """x + gate × block(x), with one gate for each channel. It starts closed."""
 
-    def __init__(self, block: nn.Module, channels: int) -> None:
+    def __init__(self, block: nn.Module, channels: int, overwrites_input: bool = False) -> None:
         super().__init__()
-        self.block = block
+        self.block, self.overwrites_input = block, overwrites_input
         self.gate: nn.Parameter | None = nn.Parameter(torch.zeros(channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.block(x.clone() if hasattr(self.block, "inplace") else x)  # Ultralytics turns `inplace` on
+        y = self.block(x.clone() if self.overwrites_input else x)
         return x + (y if self.gate is None else self.gate.view(-1, 1, 1) * y)
 
     def reparameterize(self) -> None:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ultralytics.nn.modules import Conv, ConvTranspose
 from ultralytics.utils.torch_utils import is_qat
 
-from yolograft.engine import networks, seams
+from yolograft.engine import networks, seams, stamps
 from yolograft.engine.networks import Network
 from yolograft.errors import CheckpointError
 from yolograft.weights.folding import fold_blocks
@@ -17,16 +21,18 @@ def fold(network: Network, verbose: bool = False, imgsz: int | list[int] = 640) 
     if not seams.is_fused(network):
         network.training_tensors = {key: tensor.to("cpu", copy=True) for key, tensor in network.state_dict().items()}
     ours = networks.is_ours(network)
-    unaltered = ours and not networks.altered_rows(network)
+    unaltered = not stamps.altered_rows(network)
     precision = next(network.parameters()).dtype
     if precision.itemsize < 4:
         network.float()
     if ours and not is_qat(network):  # quantisation ranges were learned for the paths as they are
         fold_blocks(network.model)
-    seams.fuse(network, verbose=verbose, imgsz=imgsz).to(precision)
+    with _hiding_custom_convs(network):
+        seams.fuse(network, verbose=verbose and not ours, imgsz=imgsz).to(precision)
     network.folded = True
     if unaltered:
-        networks.stamp(network.model)
+        stamps.stamp(network.model)
+    network.info(verbose=verbose and ours, imgsz=imgsz)
     return network
 
 
@@ -47,3 +53,24 @@ def training_form(network: Network) -> Network:
     unfolded.load_state_dict(tensors)
     networks.inherit_attributes(unfolded, network)
     return unfolded.eval()
+
+
+@contextmanager
+def _hiding_custom_convs(network: Network) -> Iterator[None]:
+    """Ultralytics would give any subclass of its Conv the plain folded forward, in place of the one that it has."""
+
+    def has_own_forward(kind: type) -> bool:
+        owner = next(base for base in kind.__mro__ if "forward" in vars(base))
+        return "forward_fuse" not in vars(owner)
+
+    custom = [
+        part for part in network.modules() if isinstance(part, Conv | ConvTranspose) and has_own_forward(type(part))
+    ]
+    children = [dict(part._modules) for part in custom]
+    for part in custom:
+        part._modules.pop("bn", None)
+    try:
+        yield
+    finally:
+        for part, before in zip(custom, children, strict=True):
+            part._modules = before

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from yolograft.engine import fitting, folding, networks, samples
+from yolograft.engine import fitting, folding, freshness, networks, samples
 from yolograft.engine.adapting import adapt
 from yolograft.engine.networks import Network
 from yolograft.engine.planning import Planner
@@ -30,20 +30,21 @@ def edit_graph(graph: Graph, edits: Sequence[Edit]) -> tuple[Graph, dict[int, in
 
 
 def graft(network: Network, edits: Sequence[Edit], data: str | Path | None) -> tuple[Network, Report]:
-    networks.require_unaltered(network)
     old = networks.copy_of(folding.training_form(network))
     graph, pairs, notes = edit_graph(networks.graph_of(old), edits)
     images = fitting.training_images(data, old) if data else None
     with networks.seeded(len(graph.rows)):  # the same graft starts the same, and a second one draws other weights
         new = networks.build_network(graph).eval()
-        networks.inherit_attributes(new, old)
-        if images is None:
-            transfer = Transfer(old, new, samples.photographs(graph.channels), pairs)
-            report = transfer.run("two photographs")
-        else:
-            transfer = Transfer(old, new, images.held_out, pairs)
-            report = transfer.run(f"{len(images.held_out)} images of the data set")
-            fitting.fit(transfer, report, images.for_fitting)
+        if len(new.names) == len(old.names):
+            networks.inherit_attributes(new, old)
+        freshness.mark_untrained(new)
+        with freshness.receiving(new, network):
+            if images is None:
+                report = Transfer(old, new, samples.photographs(graph.channels), pairs).run("two photographs")
+            else:
+                transfer = Transfer(old, new, images.held_out, pairs)
+                report = transfer.run(f"{len(images.held_out)} images of the data set")
+                fitting.fit(transfer, report, images.for_fitting)
     report.notes += notes
     stem = grafted_stem(getattr(network, "pt_path", None) or graph.file)
     new.pt_path = f"{stem}.pt"  # exports are named after it, and must not overwrite the original's

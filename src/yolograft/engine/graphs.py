@@ -20,7 +20,7 @@ from yolograft.graph.reading import graph_from_dict, read_graph
 from yolograft.graph.value import Graph, Row, implied_class_branch
 
 GRAPH_SUFFIXES = (".yaml", ".yml")
-_OUR_KEYS = re.compile(r"\b(attention|class_branch|gate|adapt|unit):|,\s*\{")
+_OUR_KEYS = re.compile(r"\b(attention|class_branch|class_width|gate|adapt|unit):|,\s*\{")
 
 
 def load_graph(name: str | Path) -> Graph:
@@ -78,7 +78,7 @@ def our_graph(values: Mapping[str, Any]) -> Graph | None:
     stock_can_build = graph.class_branch == implied_class_branch(graph.rows) and all(
         _is_stock_row(row, graph.attention) for row in graph.rows
     )
-    return None if stock_can_build else graph
+    return None if stock_can_build and "class_width" not in graph.settings else graph
 
 
 def _is_stock_row(row: Row, attention: str) -> bool:

@@ -11,7 +11,7 @@ import torch
 from ultralytics.nn import tasks
 
 import yolograft
-from yolograft.engine import checkpoints, folding, graphs, loading, networks, records, seams, workers
+from yolograft.engine import checkpoints, folding, graphs, layers, loading, networks, records, seams, stamps, workers
 from yolograft.engine.networks import Network
 from yolograft.graph.writing import graph_to_dict
 
@@ -22,6 +22,7 @@ def install() -> None:
         "yaml_model_load": _yaml_model_load,
         "parse_model": _parse_model,
         "torch_safe_load": checkpoints.open_checkpoint,
+        "load_checkpoint": _load_checkpoint,
         "generate_ddp_file": workers.generate_ddp_file,
     }
     # Ultralytics imports these by name, so each of its modules that is already loaded may hold the original.
@@ -53,6 +54,15 @@ def _parse_model(d: dict[str, Any], ch: int, verbose: bool = True) -> Any:
     if graph is None:
         return seams.parse_model(d, ch, verbose)
     return networks.parse_and_stamp(graph.with_settings(channels=ch), verbose)
+
+
+def _load_checkpoint(*args: Any, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+    network, checkpoint = seams.load_checkpoint(*args, **kwargs)
+    if networks.is_ours(network):
+        layers.restore_in_place_flags(network)
+    elif seams.is_in_charge() and isinstance(network, tasks.BaseModel):
+        stamps.stamp(network.model)
+    return network, checkpoint
 
 
 def _fuse(self: Network, verbose: bool = True, imgsz: int | list[int] = 640) -> Network:

@@ -14,7 +14,7 @@ from ultralytics.nn.modules import C2fAttn, Conv, ImagePoolingAttn
 from yolograft.blocks.activation import GraphActivation, make_activation
 from yolograft.blocks.registry import SCALE_PARAMETER, BlockSpec, constructor_parameters
 from yolograft.blocks.wrappers import Adapted, Gated
-from yolograft.engine import arguments, catalogue, stock_blocks
+from yolograft.engine import arguments, catalogue, class_width, stock_blocks
 from yolograft.errors import GraphError
 from yolograft.graph.rows import thawed
 from yolograft.graph.value import Graph, Row, Scale
@@ -37,9 +37,24 @@ def make_layer(row: Row, x: Any, graph: Graph, out_channels: int | None = None) 
         _replace_units(layer, row.unit, x, graph)
     if not row.gate:
         return layer
-    if not isinstance(x, Tensor) or getattr(probe(layer, x), "shape", None) != x.shape:
+    sample = torch.randn(x.shape, generator=torch.Generator().manual_seed(0)) if isinstance(x, Tensor) else None
+    if sample is None or getattr(probe(layer, given := sample.clone()), "shape", None) != sample.shape:
         raise GraphError("only a block that keeps the shape of its one input can have a gate.")
-    return Gated(layer, x.shape[1])
+    return Gated(_pin_in_place_flags(layer), sample.shape[1], overwrites_input=not given.equal(sample))
+
+
+def restore_in_place_flags(network: nn.Module) -> None:
+    """Ultralytics turns on every `inplace` flag in a checkpoint, so an activation may overwrite a shared input."""
+    for part in network.modules():
+        if "built_inplace" in vars(part):
+            vars(part)["inplace"] = part.built_inplace
+
+
+def _pin_in_place_flags(layer: nn.Module) -> nn.Module:
+    for part in layer.modules():
+        if "inplace" in vars(part) and part is not Conv.default_act:
+            vars(part)["built_inplace"] = part.inplace
+    return layer
 
 
 @torch.no_grad()
@@ -76,14 +91,22 @@ def _block(row: Row, x: Any, graph: Graph, out_channels: int | None) -> nn.Modul
     if isinstance(bound.get("activation"), str):
         bound["activation"] = make_activation(bound["activation"])
     if entry.spec is None:
-        return stock_blocks.build(entry.name, [*arguments.in_order(entry, bound)], row.repeats, widths, graph, scaling)
+        args = [*arguments.in_order(entry, bound)]
+        layer = stock_blocks.build(entry.name, args, row.repeats, widths, graph, scaling)
+        if (width := graph.settings.get("class_width")) and class_width.width_of(layer) not in (None, width):
+            wider = stock_blocks.build(entry.name, [width, *args[1:]], row.repeats, widths, graph, scaling)
+            class_width.take_class_branch(layer, wider)
+        return layer
     keywords = {entry.parameters[name].name: _resolved(value, graph) for name, value in bound.items()}
     return _registered_block(entry.spec, keywords, scaling.repeats(row.repeats), x, graph)
 
 
 def _registered_block(spec: BlockSpec, keywords: dict[str, Any], repeats: int, x: Any, graph: Graph) -> nn.Module:
     if spec.inputs == 1 and not isinstance(x, Tensor):
-        raise GraphError("it reads one feature map, so its 'from' must be one row number, without brackets.")
+        raise GraphError(
+            "it reads one feature map, so its 'from' must be one row number, without brackets. "
+            "A block of your own that reads several says so with @block(inputs=2)."
+        )
     if spec.inputs > 1 and len(_listed(x)) != spec.inputs:
         raise GraphError(f"it reads {spec.inputs} rows, and its 'from' lists {len(_listed(x))}.")
     supplied = {
@@ -97,6 +120,8 @@ def _registered_block(spec: BlockSpec, keywords: dict[str, Any], repeats: int, x
         for name, child in list(parent.named_children()):
             if isinstance(child, GraphActivation):
                 setattr(parent, name, Conv.default_act)
+    if not spec.is_bundled:
+        _pin_in_place_flags(layer)
     if spec.repeat_parameter or repeats == 1:
         return layer
     copies = [layer]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from torch import nn
 from ultralytics.utils import LOGGER
 
-from yolograft.engine import folding, networks, records, samples, seams
+from yolograft.engine import class_width, folding, networks, records, samples, seams, stamps
 from yolograft.engine.checkpoints import LooseTensors
 from yolograft.engine.networks import Network
 from yolograft.engine.transfer import Transfer
@@ -17,7 +17,7 @@ from yolograft.weights.carry import shapes_of
 from yolograft.weights.folding import fold_blocks
 from yolograft.weights.report import Report, RowStart
 
-_SET_BY_THE_DATA = {"nc": 0, "channels": 0, "kpt_shape": 0}
+_SET_BY_THE_DATA = {"nc": 0, "class_width": 0, "channels": 0, "kpt_shape": 0}
 
 
 def load_weights(network: Network, weights: nn.Module, verbose: bool = True) -> Report | None:
@@ -42,8 +42,8 @@ def load_weights(network: Network, weights: nn.Module, verbose: bool = True) -> 
 def class_count(weights: nn.Module, graph: Graph) -> int | None:
     """Return how many classes `weights` tell apart, if they have the head of `graph`."""
     if isinstance(weights, LooseTensors):
-        keys = (f"model.{len(graph.rows) - 1}.{branch}cv3.0.2.bias" for branch in ("", "one2one_"))
-        return next((len(weights.tensors[key]) for key in keys if key in weights.tensors), None)
+        kernel = class_width.class_layer(weights.tensors, len(graph.rows))
+        return None if kernel is None else len(kernel)
     has_graph = hasattr(weights, "yaml") and networks.graph_of(weights).rows[-1].block == graph.rows[-1].block
     return networks.graph_of(weights).settings["nc"] if has_graph else None
 
@@ -60,7 +60,7 @@ def from_folded_tensors(graph: Graph, weights: LooseTensors) -> Network | None:
     for name, part in list(network.named_modules()):
         if name in deployed:
             fold_blocks(part)
-    networks.stamp(network.model)
+    stamps.stamp(network.model)
     records.fill(network, tensors)
     del folding.fold(network).training_tensors
     return network

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import ultralytics
-from ultralytics.nn.tasks import load_checkpoint
+from ultralytics.engine.model import Model
+from ultralytics.nn import tasks
 from ultralytics.utils import DEFAULT_CFG_DICT, LOGGER
 
 from yolograft import zoo
 from yolograft.blocks.plugins import BlockFiles, load_block_files
-from yolograft.engine import exports, folding, freshness, grafting, graphs, networks, saving, seams, starting
+from yolograft.engine import exports, folding, freshness, grafting, graphs, networks, saving, seams, stamps, starting
 from yolograft.engine.checkpoints import LooseTensors, as_weights
 from yolograft.engine.networks import Network
 from yolograft.engine.trainer import check_before_training, with_grafting
@@ -44,12 +45,17 @@ class YOLO(ultralytics.YOLO):
     ) -> None:
         load_block_files(blocks)
         with seams.in_charge():
-            super().__init__(model, task, verbose)
+            # In two steps, so that the network, and not its name, decides whether this becomes an RTDETR or the like.
+            Model.__init__(self, model, task, verbose)
+            kind: type = type(self)
+            super().__init__(self)
+        if self.__class__ is not kind:
+            self.__class__ = type(type(self).__name__, (type(self), kind), {})
 
     @property
     def graph(self) -> Graph:
         self._check_is_pytorch_model()
-        return networks.graph_of(self.model)
+        return networks.exact_graph(self.model)
 
     def replace(self, rows: Selection, block: str | type, /, *, data: Data = None, **options: Any) -> YOLO:
         """Return a new model with `block` in place of `rows`, or with `inside=True` of the units in them.
@@ -93,8 +99,9 @@ class YOLO(ultralytics.YOLO):
             model.graft(Insert(4, "GnConv"), Replace(5, "GCBlock"))
         """
         self._check_is_pytorch_model()
+        stamps.require_unaltered(self.model)
         if freshness.is_untrained(self.model):
-            graph, _, notes = grafting.edit_graph(self.graph, edits)
+            graph, _, notes = grafting.edit_graph(networks.graph_of(self.model), edits)
             network, report = networks.build_network(graph), None
         else:
             network, report = grafting.graft(self.model, edits, data)
@@ -116,7 +123,7 @@ class YOLO(ultralytics.YOLO):
         self._check_is_pytorch_model()
         if isinstance(weights, str | Path):
             with seams.in_charge():
-                weights = load_checkpoint(weights)[0]
+                weights = tasks.load_checkpoint(weights)[0]
         source = as_weights(weights.model if isinstance(weights, ultralytics.YOLO) else weights)
         self.model, self.report = starting.started_from(self.model, source)
         self.overrides.pop("pretrained", None)
@@ -134,7 +141,10 @@ class YOLO(ultralytics.YOLO):
     def save(self, filename: str | Path = "saved_model.pt") -> None:
         """Write a checkpoint in full precision or, to a .yaml name, the graph alone."""
         self._check_is_pytorch_model()
-        saving.save(self.model, self.ckpt, self.overrides, Path(filename).expanduser())
+        path = Path(filename).expanduser()
+        saving.save(self.model, self.ckpt, self.overrides, path)
+        if self.ckpt_path is None and path.suffix == ".pt":
+            self.model.pt_path = str(path)  # exports are named after it
 
     def train(self, trainer: type | None = None, blocks: BlockFiles = (), **kwargs: Any) -> Any:
         """Check the graph, and train it. The arguments are Ultralytics'."""
@@ -167,8 +177,8 @@ class YOLO(ultralytics.YOLO):
 
     def _start(self, network: Network, report: Report | None) -> None:
         """Make this the model of a network that has no file. Without a report, all of it is fresh."""
-        rows = range(len(network.model)) if report is None else [row.row for row in report.rows if row.untouched]
-        freshness.mark_fresh(network, rows)
+        if report is None:
+            freshness.mark_untrained(network)
         self.model, self.report, self.task = network, report, network.task
         self.cfg = self.model_name = network.yaml["yaml_file"]
         self.ckpt, self.ckpt_path, self.predictor = {}, None, None

@@ -12,7 +12,7 @@ from yolograft.engine.builder import Builder
 from yolograft.engine.catalogue import Entry
 from yolograft.errors import BlockError, GraphError
 from yolograft.graph.edits import Changes, Edit, Insert, Remove, Replace, Rewire, renumber
-from yolograft.graph.rows import MAX_REPEATS, is_count
+from yolograft.graph.rows import MAX_REPEATS, is_count, thawed
 from yolograft.graph.selection import Selection, select
 from yolograft.graph.value import IMAGE, Graph, Row
 
@@ -117,10 +117,9 @@ class Planner:
         bound = arguments.bind(old, row.args)
         if old.name == new.name:
             return self._new_row(edit, row, bound)
-        inherited: dict[str, Any] = {name: bound[name] for name in ("nc", "kpt_shape", "expansion") if name in bound}
+        inherited: dict[str, Any] = {name: bound[name] for name in bound.keys() & {"expansion"}}
         if "stride" in old.parameters and "stride" in new.parameters:  # one convolution for another
             inherited |= {name: bound[name] for name in ("kernel_size", "groups", "activation") if name in bound}
-        inherited |= {"nc": "nc"} if new.is_head else {}
         stride = self.strides[index] or 1
         if stride > 1:
             inherited = {"kernel_size": 3, **inherited, "stride": round(stride)}
@@ -141,10 +140,22 @@ class Planner:
         if edit.gate not in (None, True, False):
             raise GraphError(f"gate must be True or False, and not {edit.gate!r}.")
         given = {**inherited, **{arguments.spelled_out(entry, name): value for name, value in edit.args.items()}}
+        if entry.is_head:
+            given |= self._move_to_settings(entry, given)
         args = {name: given[name] for name in [*entry.parameters, *given] if name in given}
         gate = base.gate if edit.gate is None else bool(edit.gate)
         row = replace(base, block=entry.name, args=args or (), repeats=edit.repeats or base.repeats, gate=gate)
         return graphs.canonical_row(row, self.graph.attention)
+
+    def _move_to_settings(self, head: Entry, given: dict[str, Any]) -> dict[str, str]:
+        """Ultralytics reads the classes and keypoints from the graph's settings, and not from the head's row."""
+        moved = {"out_channels": "nc"} if head.name == "Classify" else {}
+        for name in arguments.GRAPH_VARIABLES:
+            if name in head.parameters:
+                value = given.get(name, name)
+                known = self.graph.settings.get(name, head.parameters[name].default)
+                self.changes.settings[name], moved[name] = thawed(known if value == name else value), name
+        return moved
 
     def _drop_unread_rows(self) -> None:
         graph, origins = renumber(self.graph, self.changes)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import yolograft
-from yolograft.engine import arguments, catalogue, folding, graphs, networks
+from yolograft.engine import arguments, catalogue, folding, graphs, networks, stamps
 from yolograft.engine.networks import Network
 from yolograft.errors import CheckpointError
 from yolograft.graph.reading import graph_from_dict
@@ -21,7 +21,7 @@ _REBUILT = ("yaml", "save", "stride", "training", "folded")
 
 
 def to_record(network: Network) -> dict[str, Any]:
-    networks.require_unaltered(network)
+    stamps.require_unaltered(network)
     return {
         "format": FORMAT,
         "written_by": yolograft.__version__,
@@ -67,8 +67,8 @@ def fill(network: Network, tensors: Mapping[str, Any]) -> None:
     if wanted != found:
         key = next(key for key in [*wanted, *found] if wanted.get(key) != found.get(key))
         raise CheckpointError(
-            f"its tensors do not fit its graph: {key} is {found.get(key, 'missing')}, and the graph has "
-            f"{wanted.get(key, 'no such tensor')}. It was made with other code for that block."
+            f"the tensors do not fit the graph: {key} is {found.get(key, 'missing')}, and the graph has "
+            f"{wanted.get(key, 'no such tensor')}. They were made with another graph, or other code for that block."
         )
     network.load_state_dict(tensors)
 

@@ -12,7 +12,7 @@ import torch
 import ultralytics
 from ultralytics.utils.torch_utils import qat_state, strip_qat
 
-from yolograft.engine import networks
+from yolograft.engine import networks, stamps
 from yolograft.engine.graphs import GRAPH_SUFFIXES
 from yolograft.engine.networks import Network
 from yolograft.errors import CheckpointError, GraphError
@@ -29,7 +29,6 @@ def check_destination(path: Path) -> None:
 def save(network: Network, checkpoint: Mapping[str, Any], arguments: Mapping[str, Any], path: Path) -> None:
     """Write `network`. `checkpoint` is the rest of the file that it came from, and `arguments` its defaults."""
     check_destination(path)
-    networks.require_unaltered(network)
     with replacing(path) as partial:
         if path.suffix.lower() in GRAPH_SUFFIXES:
             partial.write_text(_graph_text(network, path), encoding="utf-8")
@@ -39,7 +38,8 @@ def save(network: Network, checkpoint: Mapping[str, Any], arguments: Mapping[str
 
 
 def _graph_text(network: Network, path: Path) -> str:
-    graph, named = networks.graph_of(network), scale_in_name(path)
+    stamps.require_unaltered(network)
+    graph, named = networks.exact_graph(network), scale_in_name(path)
     if named and graph.scale and named != graph.scale:
         raise GraphError(f"The name {path.name} says scale {named}, but the model is scale {graph.scale}. Rename it.")
     return graph_to_yaml(graph)

@@ -28,6 +28,7 @@ def _find(name: str) -> Any:
 yaml_model_load = _find("nn.tasks:yaml_model_load")
 parse_model = _find("nn.tasks:parse_model")
 torch_safe_load = _find("nn.tasks:torch_safe_load")
+load_checkpoint = _find("nn.tasks:load_checkpoint")
 fuse = _find("nn.tasks:BaseModel.fuse")
 is_fused = _find("nn.tasks:BaseModel.is_fused")
 load = _find("nn.tasks:BaseModel.load")

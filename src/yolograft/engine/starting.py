@@ -17,7 +17,6 @@ def started_from(network: Network, weights: nn.Module) -> tuple[Network, Report 
     """Return `network`, or one like it, holding `weights`."""
     graph = networks.graph_of(network)
     loose = weights.tensors if isinstance(weights, LooseTensors) else {}
-    fresh = freshness.fresh_rows(network)
     if freshness.is_untrained(network):
         classes = loading.class_count(weights, graph)
         if graph.settings["nc"] == _PLACEHOLDER_CLASSES and classes not in (None, _PLACEHOLDER_CLASSES):
@@ -25,13 +24,12 @@ def started_from(network: Network, weights: nn.Module) -> tuple[Network, Report 
             graph = graph.with_settings(nc=classes)
         # Built from a fixed seed, because a row that starts from an old one keeps some of what it drew.
         network = networks.with_tensors(graph, loose)
+        freshness.mark_untrained(network)
         if classes == graph.settings["nc"]:
             network.names = dict(getattr(weights, "names", network.names))
     if isinstance(weights, LooseTensors) and (folded := loading.from_folded_tensors(graph, weights)):
         return folded, None
     network = folding.training_form(network)
-    report = loading.load_weights(network, weights)
-    freshness.mark_fresh(
-        network, [row.row for row in report.rows if row.untouched and row.row in fresh] if report else []
-    )
+    with freshness.receiving(network, weights):
+        report = loading.load_weights(network, weights)
     return network, report

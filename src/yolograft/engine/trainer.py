@@ -8,8 +8,7 @@ from typing import Any
 
 from ultralytics.utils import LOGGER
 
-from yolograft.engine import networks, seams, structure
-from yolograft.engine.freshness import fresh_rows
+from yolograft.engine import freshness, networks, seams, stamps, structure
 from yolograft.engine.networks import Network
 from yolograft.errors import GraphError
 
@@ -22,13 +21,10 @@ class GraftTrainer:
             return super().train()  # type: ignore[misc]
 
     def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Network:
-        """Build the model to train. Rows that have learned nothing are drawn from this run's seed."""
+        """Build the model to train. Weights that have learned nothing are drawn from this run's seed."""
         network = super().get_model(cfg=deepcopy(cfg), weights=None, verbose=verbose)  # type: ignore[misc]
         if weights is not None:
-            drawn = {index: deepcopy(network.model[index]) for index in fresh_rows(weights)}
-            network.load(weights)
-            for index, layer in drawn.items():
-                network.model[index] = layer
+            freshness.load_keeping_own_draws(network, weights)
         return network
 
 
@@ -39,7 +35,7 @@ def with_grafting(trainer: type) -> type:
 
 def check_before_training(network: Network) -> None:
     """Refuse a graph with a dead row, and warn of parameters that cannot learn."""
-    networks.require_unaltered(network)
+    stamps.require_unaltered(network)
     graph = networks.graph_of(network)
     if dead := structure.dead_rows(graph):
         raise GraphError("\n".join(fault.message for fault in dead))

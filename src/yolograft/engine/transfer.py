@@ -97,7 +97,10 @@ class Transfer:
         """Leave the head to Ultralytics, which matches classes by name and refits the class branch."""
         only_head = copy(self.old)
         padding = [nn.Identity() for _ in range(len(self.new.model) - 1)]
-        only_head._modules = {"model": nn.Sequential(*padding, self.old.model[-1])}
+        head = copy(self.old.model[-1])
+        if self.old_graph.class_branch != self.new_graph.class_branch:  # or Ultralytics may move the other kind over
+            head._modules = {name: part for name, part in head._modules.items() if not name.endswith("cv3")}
+        only_head._modules = {"model": nn.Sequential(*padding, head)}
         seams.load(self.new, only_head, verbose=False)
         self.new.eval()
         old, new = (shapes_of(network.model[-1].state_dict()) for network in (self.old, self.new))

@@ -63,6 +63,7 @@ class Changes:
     rows: dict[int, Row] = field(default_factory=dict)
     inserted: dict[int, list[Row]] = field(default_factory=lambda: defaultdict(list))
     removed: set[int] = field(default_factory=set)
+    settings: dict[str, Any] = field(default_factory=dict)
 
 
 def renumber(graph: Graph, changes: Changes) -> tuple[Graph, list[int]]:
@@ -87,7 +88,9 @@ def renumber(graph: Graph, changes: Changes) -> tuple[Graph, list[int]]:
     if len(rows) < 2:
         raise graph.error(len(graph.rows) - 1, "there would be nothing left before it.")
     unlined = tuple(replace(row, line=None) for row in rows)
-    return replace(graph, rows=unlined, backbone_length=max(backbone_length, 1)), origins
+    return replace(
+        graph.with_settings(**changes.settings), rows=unlined, backbone_length=max(backbone_length, 1)
+    ), origins
 
 
 def _is_list(row: Row) -> bool:

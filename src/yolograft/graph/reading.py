@@ -33,6 +33,7 @@ _SETTINGS: dict[str, Rule] = {
     "nc": _COUNT,
     "reg_max": _COUNT,
     "channels": _COUNT,
+    "class_width": _COUNT,
     "depth_multiple": _POSITIVE,
     "width_multiple": _POSITIVE,
     "end2end": _FLAG,
@@ -89,7 +90,8 @@ def _where(values: Mapping[str, Any], key: str, name: str) -> str:
 def _settings(values: Mapping[str, Any], name: str) -> dict[str, Any]:
     settings = {}
     for key, value in values.items():
-        if key in (*_STRUCTURE, "yaml_file") or value is None:
+        left_blank_in_a_file = key in _SETTINGS and key in getattr(values, "lines", ())
+        if key in (*_STRUCTURE, "yaml_file") or (value is None and not left_blank_in_a_file):
             continue
         where = _where(values, key, name)
         if key in _SETTINGS:

@@ -13,7 +13,14 @@ from yolograft.graph.value import Graph, Row
 from yolograft.graph.writing import describe
 from yolograft.inspect import cost
 
-_DEFAULT_SETTINGS = {"end2end": False, "reg_max": 16, "activation": "nn.SiLU()", "kpt_shape": None, "nc": None}
+_DEFAULT_SETTINGS = {
+    "end2end": False,
+    "reg_max": 16,
+    "activation": "nn.SiLU()",
+    "kpt_shape": None,
+    "nc": None,
+    "class_width": None,
+}
 
 
 def diff(a: YOLO, b: YOLO, imgsz: int = 640) -> dict[str, Any]:

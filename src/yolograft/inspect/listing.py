@@ -16,11 +16,10 @@ def list_blocks() -> list[dict[str, Any]]:
 
 def _describe(entry: Entry) -> dict[str, Any]:
     spec = entry.spec
-    is_ours = entry.module.__module__.startswith("yolograft.")
     return {
         "name": entry.name,
         "aliases": list(spec.aliases) if spec else [],
-        "source": "ultralytics" if spec is None else "yolograft" if is_ours else "user",
+        "source": "ultralytics" if spec is None else "yolograft" if spec.is_bundled else "user",
         "paper": spec.paper if spec else "",
         "summary": inspect.cleandoc(entry.module.__doc__ or "").partition("\n")[0],
         "arguments": [

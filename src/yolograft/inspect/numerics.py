@@ -66,7 +66,8 @@ def _fold(subject: Network, folded: Network, graph: Graph, outputs: list[Any], i
         change = relative_change(before, after)
         if change is None or not change < FOLD_TOLERANCE:
             size = "shape" if change is None else f"by {change:.2%}"
-            message = f"{graph.locate(index)}: folding changes its output {size}. Look at its reparameterize()."
+            advice = "Look at its reparameterize() or forward_fuse()."
+            message = f"{graph.locate(index)}: folding changes its output {size}. {advice}"
             faults.append(Fault("fold", index, message))
     return faults
 

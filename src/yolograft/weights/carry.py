@@ -56,4 +56,8 @@ def _copy(old: nn.Module, new: nn.Module) -> bool:
     if shapes_of(state) != shapes_of(new.state_dict()):
         return False
     new.load_state_dict(state)
+    norms = ([part for part in layer.modules() if isinstance(part, nn.BatchNorm2d)] for layer in (old, new))
+    for before, after in zip(*norms, strict=False):
+        if after.running_var is not None and before.eps != after.eps:  # classifiers and detectors differ in it
+            after.running_var.add_(before.eps - after.eps).clamp_(min=0)
     return True

@@ -1,0 +1,29 @@
+"""The width of a head's class branch. Ultralytics sizes it by the classes, but keeps it when it fine-tunes to fewer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from copy import deepcopy
+
+from torch import Tensor, nn
+from ultralytics.nn.modules import Detect
+
+
+def class_layer(tensors: Mapping[str, Tensor], rows: int) -> Tensor | None:
+    """Return the kernel that gives the class scores in a state dict, as [classes, width, 1, 1]."""
+    keys = (f"model.{rows - 1}.{branch}cv3.0.2.weight" for branch in ("", "one2one_"))
+    return next((tensors[key] for key in keys if key in tensors), None)
+
+
+def width_of(head: nn.Module) -> int | None:
+    branch = getattr(head, "cv3", None) or getattr(head, "one2one_cv3", None)
+    return branch[0][-1].in_channels if isinstance(head, Detect) and branch else None
+
+
+def take_class_branch(head: Detect, wider: Detect) -> None:
+    """Give `head` the class branch of `wider`, which was built for more classes, with its own last layer."""
+    for branch in wider.cv3:
+        branch[-1] = nn.Conv2d(branch[-1].in_channels, head.nc, 1)
+    head.cv3 = wider.cv3
+    if hasattr(head, "one2one_cv3"):
+        head.one2one_cv3 = deepcopy(wider.cv3)
