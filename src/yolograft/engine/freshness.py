@@ -25,6 +25,10 @@ def is_untrained(network: Network) -> bool:
     return network in _MARKS and all(map(_is_wholly_fresh, network.model, _fresh(network)))
 
 
+def fresh_names(network: Network) -> set[str]:
+    return {f"model.{index}.{name}" for index, names in enumerate(_fresh(network)) for name in names}
+
+
 @contextmanager
 def receiving(network: Network, source: nn.Module) -> Iterator[None]:
     """Follow a transfer: a parameter is fresh after it if nothing wrote to it, or if it is a copy of a fresh one."""
@@ -46,11 +50,12 @@ def receiving(network: Network, source: nn.Module) -> Iterator[None]:
     _mark(network, names)
 
 
-def load_keeping_own_draws(network: Network, source: Network) -> None:
-    """Load `source`, which has the same graph, except for what is still fresh in it."""
+@contextmanager
+def keeping_own_draws(network: Network, source: Network) -> Iterator[None]:
+    """Around a load of `source`, which has the same graph: what is still fresh in it is not taken."""
     fresh = _fresh(source)
     drawn = {index: deepcopy(network.model[index]) for index, names in enumerate(fresh) if names}
-    network.load(source)
+    yield
     for index, layer in drawn.items():
         if _is_wholly_fresh(source.model[index], fresh[index]):
             network.model[index] = layer
@@ -72,7 +77,7 @@ def _fresh(network: Network) -> list[set[str]]:
 
 
 def _fresh_parameters(network: Network) -> list[Tensor]:
-    return [network.model[index].get_parameter(name) for index, names in enumerate(_fresh(network)) for name in names]
+    return [network.get_parameter(name) for name in fresh_names(network)]
 
 
 def _is_wholly_fresh(layer: nn.Module, names: set[str]) -> bool:

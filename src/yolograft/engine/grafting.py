@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from yolograft.engine import fitting, folding, freshness, networks, samples
+from yolograft.engine import fitting, folding, freshness, networks, pacing, samples
 from yolograft.engine.adapting import adapt
 from yolograft.engine.networks import Network
 from yolograft.engine.planning import Planner
@@ -46,6 +46,7 @@ def graft(network: Network, edits: Sequence[Edit], data: str | Path | None) -> t
                 report = transfer.run(f"{len(images.held_out)} images of the data set")
                 fitting.fit(transfer, report, images.for_fitting)
     report.notes += notes
+    pacing.note_start(new, report)
     stem = grafted_stem(getattr(network, "pt_path", None) or graph.file)
     new.pt_path = f"{stem}.pt"  # exports are named after it, and must not overwrite the original's
     return new, report

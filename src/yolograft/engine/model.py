@@ -16,8 +16,9 @@ from yolograft import zoo
 from yolograft.blocks.plugins import BlockFiles, load_block_files
 from yolograft.engine import exports, folding, freshness, grafting, graphs, networks, saving, seams, stamps, starting
 from yolograft.engine.checkpoints import LooseTensors, as_weights
+from yolograft.engine.mixins import mixed
 from yolograft.engine.networks import Network
-from yolograft.engine.trainer import check_before_training, with_grafting
+from yolograft.engine.trainer import GraftTrainer, check_before_training
 from yolograft.errors import CheckpointError
 from yolograft.graph.edits import Edit, Insert, Remove, Replace, Rewire
 from yolograft.graph.selection import Selection
@@ -158,7 +159,7 @@ class YOLO(ultralytics.YOLO):
             if freshness.is_untrained(self.model) and kwargs.get("pretrained", True) is True:
                 kwargs["pretrained"] = False
         with seams.in_charge():
-            return super().train(with_grafting(trainer or self._smart_load("trainer")), **kwargs)
+            return super().train(mixed(GraftTrainer, trainer or self._smart_load("trainer")), **kwargs)
 
     def export(self, **kwargs: Any) -> str:
         """Export a folded copy of the model. The arguments are Ultralytics'."""

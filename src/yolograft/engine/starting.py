@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch import nn
 from ultralytics.utils import LOGGER
 
-from yolograft.engine import folding, freshness, loading, networks
+from yolograft.engine import folding, freshness, loading, networks, pacing
 from yolograft.engine.checkpoints import LooseTensors
 from yolograft.engine.networks import Network
 from yolograft.weights.report import Report
@@ -32,4 +32,5 @@ def started_from(network: Network, weights: nn.Module) -> tuple[Network, Report 
     network = folding.training_form(network)
     with freshness.receiving(network, weights):
         report = loading.load_weights(network, weights)
+    pacing.note_start(network, report)
     return network, report

@@ -3,34 +3,53 @@
 from __future__ import annotations
 
 from copy import deepcopy
-from functools import cache
 from typing import Any
 
 from ultralytics.utils import LOGGER
+from ultralytics.utils.torch_utils import unwrap_model
 
-from yolograft.engine import freshness, networks, seams, stamps, structure
+from yolograft.engine import freshness, loading, networks, pacing, seams, stamps, structure
+from yolograft.engine.mixins import Mixin
 from yolograft.engine.networks import Network
 from yolograft.errors import GraphError
 
 
-class GraftTrainer:
+class GraftTrainer(Mixin):
     """Goes in front of a task's trainer."""
 
     def train(self) -> Any:
         with seams.in_charge():  # DDP workers start here
-            return super().train()  # type: ignore[misc]
+            return super().train()
 
     def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Network:
         """Build the model to train. Weights that have learned nothing are drawn from this run's seed."""
-        network = super().get_model(cfg=deepcopy(cfg), weights=None, verbose=verbose)  # type: ignore[misc]
-        if weights is not None:
-            freshness.load_keeping_own_draws(network, weights)
+        network = super().get_model(cfg=deepcopy(cfg), weights=None, verbose=verbose)
+        if weights is None:
+            return network
+        freshness.mark_untrained(network)
+        with freshness.receiving(network, weights), freshness.keeping_own_draws(network, weights):
+            report = loading.load_weights(network, weights)
+        pacing.note_start(network, report)
+        # `full_rate_parameters` is this run's, and reaches DDP workers and last.pt. A later run does not inherit it.
+        new = vars(network).pop("new_parameters", getattr(weights, "new_parameters", None))
+        if self.resume:
+            new = getattr(weights, "full_rate_parameters", None)
+        elif self.args.optimizer != "auto" or getattr(weights, "names", None) != self.data["names"]:
+            new = None
+        if new is not None:
+            network.full_rate_parameters = new
         return network
 
-
-@cache
-def with_grafting(trainer: type) -> type:
-    return trainer if issubclass(trainer, GraftTrainer) else type(trainer.__name__, (GraftTrainer, trainer), {})
+    def build_optimizer(self, model: Network, *args: Any, **kwargs: Any) -> Any:
+        optimizer = super().build_optimizer(model, *args, **kwargs)
+        network = unwrap_model(model)
+        if hasattr(network, "full_rate_parameters"):
+            pacing.slow_down_kept_weights(optimizer, network, network.full_rate_parameters)
+            LOGGER.info(
+                f"The graft's kept weights learn at {pacing.KEPT_RATE} of that rate. "
+                "Name an optimizer, like optimizer=AdamW, for one rate throughout."
+            )
+        return optimizer
 
 
 def check_before_training(network: Network) -> None:

@@ -1,0 +1,36 @@
+"""Fine-tuning a graft: what it kept learns slowly, and what is new at the full rate.
+
+Ultralytics' automatic learning rate is one for training from scratch. On the data that a model already knows, it undoes
+the trained weights within an epoch, and with them any point in an exact start.
+"""
+
+from __future__ import annotations
+
+import torch
+
+from yolograft.engine import freshness
+from yolograft.engine.networks import Network
+from yolograft.weights.report import Report
+
+KEPT_RATE = 0.1
+_MAX_CHANGE = 0.2  # past this, the kept weights have to move to meet the new layers
+
+
+def note_start(network: Network, report: Report | None) -> None:
+    """Record on `network`, and so in its checkpoint, which parameters a graft or load has left to be learned."""
+    if report and report.change is not None and report.change < _MAX_CHANGE:
+        closed = {name for name, parameter in network.named_parameters() if not parameter.any()}
+        network.new_parameters = sorted(freshness.fresh_names(network) | closed)
+
+
+def slow_down_kept_weights(optimizer: torch.optim.Optimizer, network: Network, new_parameters: list[str]) -> None:
+    """Take back most of each step for the kept weights. Parameter groups would stop `yolo` from resuming the run."""
+    new = set(new_parameters)
+    kept = [parameter.detach() for name, parameter in network.named_parameters() if name not in new]
+    before = [tensor.clone() for tensor in kept]
+
+    def remember(*_: object) -> None:
+        torch._foreach_copy_(before, kept)
+
+    optimizer.register_step_pre_hook(remember)
+    optimizer.register_step_post_hook(lambda *_: torch._foreach_lerp_(kept, before, 1 - KEPT_RATE))
