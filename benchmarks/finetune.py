@@ -61,6 +61,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("finetune.json"))
     options = parser.parse_args()
 
+    with TemporaryDirectory() as folder:  # jobs side by side would race to write Ultralytics' label caches
+        for split in ("train", "val"):
+            YOLO(options.checkpoint).val(**SETTINGS, data=options.data, split=split, device="cpu", project=folder)
     budgets = sorted({0, *options.epochs})
     plan = [each for each in product(options.starts, budgets, range(options.seeds)) if each[1] or not each[2]]
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:

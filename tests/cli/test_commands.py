@@ -7,7 +7,7 @@ from yolograft import YOLO
 from yolograft.cli.graft import parse_edit
 from yolograft.cli.main import main
 
-from support import CLEAN, DATA, as_if_trained, error, python, scores
+from support import CLEAN, DATA, as_if_trained, count, error, python, scores
 
 
 @pytest.fixture
@@ -103,3 +103,16 @@ def test_a_mistake_is_one_message_without_a_traceback(line, message, capsys):
     printed = capsys.readouterr().err
     assert message in printed
     assert "traceback" not in printed.lower()
+
+
+def test_bench_reports_each_model_and_runtime():
+    folded = count(YOLO(CLEAN).fuse().model)
+    arguments = [f"model={CLEAN}", "runtime=torch,torchscript", "imgsz=64", "rounds=4", "json=True"]
+    entries = json.loads(python("-m", "yolograft", "bench", *arguments))["entries"]
+    assert [(entry["runtime"], entry["parameters"]) for entry in entries] == [
+        ("torch", folded),
+        ("torchscript", folded),
+    ]
+    for entry in entries:
+        assert 0 < entry["quartiles_ms"][0] <= entry["latency_ms"] <= entry["quartiles_ms"][1]
+        assert entry["memory_bytes"] > 4 * folded

@@ -141,6 +141,6 @@ def test_a_grafts_kept_weights_learn_slowly_and_its_new_ones_do_not(shapes, rout
     start = weights_at_start(model, data=shapes, **({"pretrained": "base.pt"} if route == "pretrained" else {}))
     end, rate = model.trainer.model.state_dict(), model.trainer.args.lr0
     kept, new = ((end[key] - start[key]).abs().max() for key in ("model.1.conv.weight", "model.5.gate"))
-    assert 0.1 * rate < kept < 0.21 * rate < rate < new  # Adam moves a weight by about the rate in each of two steps
+    assert 0.05 * rate < kept < 0.11 * rate < rate < new  # Adam moves a weight by about the rate in each of two steps
     assert distance_moved(model, "model.1.conv.weight", data=shapes) > rate  # once trained, it is no longer a graft
     assert distance_moved(YOLO("new.pt"), "model.1.conv.weight", data=shapes, optimizer="AdamW", lr0=rate) > rate

@@ -27,11 +27,14 @@ yolograft: graft blocks into YOLO networks, keep their weights, and ship them fo
   yolograft check model=my.yaml [imgsz=640] [export=onnx,openvino,torchscript|none]
       Shapes, parameters and FLOPs for each row. Exits with 1 on a fault.
 
+  yolograft bench model=a.pt,b.pt [runtime=torch,onnx,openvino,torchscript] [imgsz=640] [device=0] [rounds=30]
+      Size, latency, throughput and memory of predict.
+
   yolograft diff A B [imgsz=640]     Changed blocks, wiring and cost.
   yolograft blocks                   The catalogue of blocks.
   yolograft enable | disable         Teach `yolo` and `from ultralytics import YOLO` our models, or stop.
 
-blocks=my_blocks.py adds blocks of your own to any command. check, diff and blocks take json=True.
+blocks=my_blocks.py adds blocks of your own to any command. check, diff, bench and blocks take json=True.
 """
 DEBUG_VARIABLE = "YOLOGRAFT_DEBUG"
 
@@ -39,10 +42,12 @@ COMMANDS = {
     "graft": "graft:run",
     "check": "check:run",
     "diff": "diff:run",
+    "bench": "bench:run",
     "blocks": "blocks:run",
     "enable": "switch:enable",
     "disable": "switch:disable",
 }
+_CAN_PRINT_JSON = ("check", "diff", "bench", "blocks")
 # What Ultralytics raises for a wrong argument, file or data set.
 _MISTAKES = (YolograftError, OSError, SyntaxError, ValueError, TypeError, AssertionError, NotImplementedError)
 
@@ -61,9 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     target, rest = (COMMANDS[words[0]], words[1:]) if words[0] in COMMANDS else ("modes:run", words)
     module, function = target.split(":")
     try:
-        with (
-            redirect_stdout(sys.stderr) if words[0] in ("check", "diff", "blocks") else nullcontext()
-        ):  # Ultralytics may greet
+        import_module("yolograft.threads")  # before anything imports torch
+        with redirect_stdout(sys.stderr) if module in _CAN_PRINT_JSON else nullcontext():  # Ultralytics may greet
             command = getattr(import_module(f"yolograft.cli.{module}"), function)
         return int(command(rest))
     except KeyboardInterrupt:

@@ -1,4 +1,7 @@
 """Everything that touches Ultralytics."""
 
+import yolograft.threads  # noqa: F401
+
+# isort: split
 # This installs the hooks, which import the modules here. It has to come before any of them is half imported.
 import ultralytics.nn.tasks  # noqa: F401

@@ -37,14 +37,20 @@ def require_packages(export_format: str) -> None:
         )
 
 
-def exported_output(network: Network, export_format: str, images: Tensor) -> Any:
-    """Return what an export of `network` makes of `images`. It is traced on a blank image, not on these."""
+def export_to(folder: Path, network: Network, export_format: str, imgsz: list[int]) -> str:
     require_packages(export_format)
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, _quiet():
-        network = deepcopy(network)
-        network.pt_path = str(Path(folder, "model.pt"))
-        arguments = {"format": export_format, "imgsz": list(images.shape[2:]), "batch": len(images), "mode": "export"}
-        return AutoBackend(Exporter(overrides=arguments)(model=network), torch.device("cpu"))(images)
+    folder.mkdir(exist_ok=True)
+    network = deepcopy(network)
+    network.pt_path = str(folder / "model.pt")
+    with quiet():
+        return str(Exporter(overrides={"format": export_format, "imgsz": imgsz, "mode": "export"})(model=network))
+
+
+def exported_output(network: Network, export_format: str, image: Tensor) -> Any:
+    """Return what an export of `network` makes of `image`. It is traced on a blank image, not on this one."""
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, quiet():
+        file = export_to(Path(folder), network, export_format, list(image.shape[2:]))
+        return AutoBackend(file, torch.device("cpu"))(image)
 
 
 def as_exported(network: Network) -> Network:
@@ -55,7 +61,7 @@ def as_exported(network: Network) -> Network:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     before, LOGGER.disabled = LOGGER.disabled, True
     try:
         with warnings.catch_warnings():

@@ -16,6 +16,10 @@ from yolograft import zoo
 from yolograft.blocks.plugins import BlockFiles, load_block_files
 from yolograft.engine import exports, folding, freshness, grafting, graphs, networks, saving, seams, stamps, starting
 from yolograft.engine.checkpoints import LooseTensors, as_weights
+from yolograft.engine.fast import cpu
+from yolograft.engine.fast.compatibility import layout_arguments
+from yolograft.engine.fast.prediction import FastPredictor
+from yolograft.engine.fast.training import FastTrainer
 from yolograft.engine.mixins import mixed
 from yolograft.engine.networks import Network
 from yolograft.engine.trainer import GraftTrainer, check_before_training
@@ -38,6 +42,7 @@ class YOLO(ultralytics.YOLO):
     """
 
     model: Network
+    predictor: Any
     ckpt: dict[str, Any]
     report: Report | None = None  # what became of each row in the last graft or load
 
@@ -158,13 +163,23 @@ class YOLO(ultralytics.YOLO):
             self.ckpt = self.ckpt or {"epoch": -1}
             if freshness.is_untrained(self.model) and kwargs.get("pretrained", True) is True:
                 kwargs["pretrained"] = False
-        with seams.in_charge():
-            return super().train(mixed(GraftTrainer, trainer or self._smart_load("trainer")), **kwargs)
+        trainer = mixed(GraftTrainer, mixed(FastTrainer, trainer or self._smart_load("trainer")))
+        with seams.in_charge(), cpu.all_cores():
+            return super().train(trainer, **{**layout_arguments(self.model), **kwargs})
+
+    def val(self, validator: type | None = None, **kwargs: Any) -> Any:
+        """Score the model in float32, unless `quantize` says otherwise. The arguments are Ultralytics'."""
+        with cpu.all_cores():
+            return super().val(validator, **{**layout_arguments(self.model), **kwargs})
 
     def export(self, **kwargs: Any) -> str:
         """Export a folded copy of the model. The arguments are Ultralytics'."""
         exports.require_packages(str(kwargs.get("format", "")))
         return str(super().export(**kwargs))
+
+    def _smart_load(self, key: str) -> Any:
+        stock = super()._smart_load(key)
+        return mixed(FastPredictor, stock) if key == "predictor" else stock
 
     def _new(self, cfg: str, task: str | None = None, verbose: bool = False) -> None:
         self._start(networks.build_network(graphs.load_graph(cfg), verbose), None)

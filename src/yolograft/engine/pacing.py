@@ -1,7 +1,7 @@
-"""Fine-tuning a graft: what it kept learns slowly, and what is new at the full rate.
+"""A short fine-tune of a graft: what it kept learns slowly, and what is new at the full rate.
 
-Ultralytics' automatic learning rate is one for training from scratch. On the data that a model already knows, it undoes
-the trained weights within an epoch, and with them any point in an exact start.
+Ultralytics' automatic learning rate undoes trained weights within an epoch. A long run wins that back and ends higher
+for it, but a short one ends far below where it began.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from yolograft.engine import freshness
 from yolograft.engine.networks import Network
 from yolograft.weights.report import Report
 
-KEPT_RATE = 0.1
+FULL_RATE_EPOCHS = 20
 _MAX_CHANGE = 0.2  # past this, the kept weights have to move to meet the new layers
 
 
@@ -23,9 +23,9 @@ def note_start(network: Network, report: Report | None) -> None:
         network.new_parameters = sorted(freshness.fresh_names(network) | closed)
 
 
-def slow_down_kept_weights(optimizer: torch.optim.Optimizer, network: Network, new_parameters: list[str]) -> None:
-    """Take back most of each step for the kept weights. Parameter groups would stop `yolo` from resuming the run."""
-    new = set(new_parameters)
+def slow_down_kept_weights(optimizer: torch.optim.Optimizer, network: Network, share: float) -> None:
+    """Take back all but `share` of each step for the kept weights. With groups, `yolo` could not resume the run."""
+    new = set(network.full_rate_parameters)
     kept = [parameter.detach() for name, parameter in network.named_parameters() if name not in new]
     before = [tensor.clone() for tensor in kept]
 
@@ -33,4 +33,4 @@ def slow_down_kept_weights(optimizer: torch.optim.Optimizer, network: Network, n
         torch._foreach_copy_(before, kept)
 
     optimizer.register_step_pre_hook(remember)
-    optimizer.register_step_post_hook(lambda *_: torch._foreach_lerp_(kept, before, 1 - KEPT_RATE))
+    optimizer.register_step_post_hook(lambda *_: torch._foreach_lerp_(kept, before, 1 - share))

@@ -43,10 +43,11 @@ class GraftTrainer(Mixin):
     def build_optimizer(self, model: Network, *args: Any, **kwargs: Any) -> Any:
         optimizer = super().build_optimizer(model, *args, **kwargs)
         network = unwrap_model(model)
-        if hasattr(network, "full_rate_parameters"):
-            pacing.slow_down_kept_weights(optimizer, network, network.full_rate_parameters)
+        share = self.epochs / pacing.FULL_RATE_EPOCHS
+        if share < 1 and hasattr(network, "full_rate_parameters"):
+            pacing.slow_down_kept_weights(optimizer, network, share)
             LOGGER.info(
-                f"The graft's kept weights learn at {pacing.KEPT_RATE} of that rate. "
+                f"In a run this short, the graft's kept weights learn at {share:g} of that rate. "
                 "Name an optimizer, like optimizer=AdamW, for one rate throughout."
             )
         return optimizer

@@ -10,6 +10,7 @@ from yolograft.blocks.yolov13 import LARGE_SCALES, PAPER
 from yolograft.blocks.yolov13.layouts import Bottleneck, CrossStage, chain
 
 HEAD_WIDTH = 32
+_MAX_UNFUSED_TOKENS = 512
 
 
 class AreaAttention(nn.Module):
@@ -37,7 +38,10 @@ class AreaAttention(nn.Module):
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    if torch.onnx.is_in_onnx_export():  # the fused form needs opset 14, and many devices stop at 12
+    # The fused form needs ONNX opset 14, where many devices stop at 12. In bfloat16 on the CPU it is the slower one,
+    # and only worth having once the matrix of scores would be large.
+    is_slower = query.is_cpu and query.dtype == torch.bfloat16 and query.shape[2] <= _MAX_UNFUSED_TOKENS
+    if is_slower or torch.onnx.is_in_onnx_export():
         return ((query * HEAD_WIDTH**-0.5) @ key.transpose(-2, -1)).softmax(dim=-1) @ value
     return functional.scaled_dot_product_attention(query, key, value)
 

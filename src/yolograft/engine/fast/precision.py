@@ -1,0 +1,56 @@
+"""Running a network in bfloat16 on the CPU. Boxes are decoded, and losses computed, in float32."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from yolograft.engine.fast import depthwise
+from yolograft.engine.networks import Network
+
+
+@contextmanager
+def in_bfloat16(network: Network) -> Iterator[None]:
+    """Inside the block, `network` computes in bfloat16 and returns float32. Its weights stay as they are."""
+    head = network.model[-1]
+    overrides = [(network, "predict", partial(_with_autocast, network.predict))]
+    if hasattr(head, "_inference"):
+        overrides.append((head, "_inference", partial(_in_float32, head._inference)))
+    if network.training:
+        slow = filter(depthwise.has_slow_backward, network.modules())
+        overrides += [(conv, "forward", partial(depthwise.convolve, conv)) for conv in slow]
+    for module, name, function in overrides:
+        setattr(module, name, function)
+    try:
+        yield
+    finally:
+        for module, name, _ in overrides:
+            delattr(module, name)
+
+
+def _with_autocast(predict: Any, x: Tensor, *args: Any, **kwargs: Any) -> Any:
+    with torch.autocast("cpu", torch.bfloat16):
+        return _float32(predict(x.to(torch.bfloat16, memory_format=torch.channels_last), *args, **kwargs))
+
+
+def _in_float32(decode: Any, raw: dict[str, Any]) -> Any:
+    with torch.autocast("cpu", enabled=False):
+        return decode(_float32(raw))
+
+
+def _float32(output: Any) -> Any:
+    """Of a head's 'feats', losses and decoding only use the shape and the type, so those are not copied."""
+    if isinstance(output, dict):
+        return {key: _shapes_only(value) if key == "feats" else _float32(value) for key, value in output.items()}
+    if isinstance(output, list | tuple):
+        return type(output)(map(_float32, output))
+    return output.float() if isinstance(output, Tensor) and output.is_floating_point() else output
+
+
+def _shapes_only(maps: list[Tensor]) -> list[Tensor]:
+    return [each.new_full((), torch.nan, dtype=torch.float32).expand(each.shape) for each in maps]

@@ -1,0 +1,54 @@
+"""The fast path of training on the CPU."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from ultralytics.utils import LOGGER
+
+from yolograft.engine.fast import cpu, precision
+from yolograft.engine.fast.compatibility import suits_fast_paths
+from yolograft.engine.mixins import Mixin
+from yolograft.weights.layout import suits_channels_last
+
+
+class FastTrainer(Mixin):
+    """Goes in front of a task's trainer. It obeys `amp` and `channels_last`, which Ultralytics ignores here."""
+
+    def set_model_attributes(self) -> None:
+        """This is the first call after the model is on its device, and before the optimiser and the EMA hold it."""
+        super().set_model_attributes()
+        self._batch = ExitStack()
+        wanted = self.args.channels_last is not False and not (self.args.compile or self.args.distill_model)
+        suited = suits_fast_paths(self.model) and suits_channels_last(self.model)
+        self._channels_last = wanted and suited and self.args.quantize is None and cpu.has_fast_layout(self.device)
+        self._bfloat16 = self._channels_last and self.args.amp is True and cpu.has_bfloat16(self.device)
+        if self._channels_last:
+            self.model.to(memory_format=torch.channels_last)
+        if self._bfloat16:
+            LOGGER.info("Training in bfloat16 on this CPU, with float32 weights and losses. amp=False turns that off.")
+
+    def build_optimizer(self, *args: Any, **kwargs: Any) -> Any:
+        optimizer = super().build_optimizer(*args, **kwargs)
+        if self._channels_last:
+            for group in optimizer.param_groups:
+                if "foreach" in group:
+                    group["foreach"] = True
+        return optimizer
+
+    def run_callbacks(self, event: str) -> None:
+        """Only the forward pass sees the overrides, so no callback, copy or checkpoint ever does."""
+        if event in ("on_train_batch_end", "on_train_epoch_start", "teardown"):
+            getattr(self, "_batch", ExitStack()).close()
+        super().run_callbacks(event)
+        if event == "on_train_batch_start" and self._bfloat16:
+            self._batch.enter_context(precision.in_bfloat16(getattr(self.model, "module", self.model)))
+
+    def validate(self) -> Any:
+        self._batch.close()
+        if not self._bfloat16:
+            return super().validate()
+        with precision.in_bfloat16(self.ema.ema):
+            return super().validate()

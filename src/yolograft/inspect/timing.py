@@ -1,0 +1,102 @@
+"""`yolograft bench`: size, latency, throughput and memory of `predict`, for each model and runtime."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import torch
+
+from yolograft.engine import exports, folding, samples
+from yolograft.engine.model import YOLO
+from yolograft.errors import YolograftError
+from yolograft.inspect import cost
+
+RUNTIMES = ("torch", *exports.CHECKED_FORMATS)
+_WARM_UP_CALLS = 5
+
+
+class _Job(NamedTuple):
+    file: str
+    imgsz: int
+    device: str
+    blocks: tuple[str, ...]
+
+
+def bench(
+    models: Sequence[str],
+    runtimes: Sequence[str] = ("torch",),
+    imgsz: int = 640,
+    device: str = "",
+    rounds: int = 30,
+    blocks: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Time `predict` on one square photograph. Each entry has its own process, and they take turns."""
+    for name in set(runtimes) - set(RUNTIMES):
+        raise YolograftError(f"bench has no runtime {name}. It has {', '.join(RUNTIMES)}.")
+    if rounds < 4:
+        raise YolograftError(f"rounds must be at least 4, to give a spread, and not {rounds}.")
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
+        entries = [
+            entry
+            for number, name in enumerate(models)
+            for entry in _prepare(name, YOLO(name, blocks=blocks), runtimes, imgsz, folder / str(number))
+        ]
+        jobs = [_Job(entry.pop("file"), imgsz, device, tuple(blocks)) for entry in entries]
+        workers = [stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in jobs]
+
+        def in_turn(work: Any) -> list[Any]:
+            return [worker.submit(work, job).result() for worker, job in zip(workers, jobs, strict=True)]
+
+        timed = [in_turn(_seconds) for _ in range(_WARM_UP_CALLS + rounds)][_WARM_UP_CALLS:]
+        for entry, seconds, state in zip(entries, zip(*timed, strict=True), in_turn(_state), strict=True):
+            low, median, high = (1e3 * value for value in statistics.quantiles(seconds))
+            entry |= {"latency_ms": median, "quartiles_ms": [low, high], "images_per_second": rounds / sum(seconds)}
+            entry |= state
+    return {"imgsz": imgsz, "rounds": rounds, "entries": entries}
+
+
+def _prepare(name: str, model: YOLO, runtimes: Sequence[str], imgsz: int, folder: Path) -> Iterator[dict[str, Any]]:
+    if not isinstance(model.model, torch.nn.Module):
+        yield {"model": name, "runtime": "as exported", "parameters": None, "flops": None, "file": name}
+        return
+    total = cost.measure(folding.training_form(model.model), imgsz).total
+    for runtime in runtimes:
+        file = name if runtime == "torch" else exports.export_to(folder, model.model, runtime, [imgsz, imgsz])
+        size = {"parameters": total.folded_parameters, "flops": total.folded_flops}
+        yield {"model": name, "runtime": runtime, **size, "file": file}
+
+
+@cache
+def _loaded(job: _Job) -> tuple[YOLO, np.ndarray]:
+    image = (samples.photographs(size=job.imgsz)[0].permute(1, 2, 0).flip(2) * 255).byte().contiguous().numpy()
+    with exports.quiet():
+        return YOLO(job.file, blocks=job.blocks), image
+
+
+def _seconds(job: _Job) -> float:
+    model, image = _loaded(job)
+    with exports.quiet():
+        began = time.perf_counter()
+        model.predict(image, imgsz=job.imgsz, device=job.device or None, verbose=False)  # it waits for a GPU
+        return time.perf_counter() - began
+
+
+def _state(job: _Job) -> dict[str, Any]:
+    device = _loaded(job)[0].predictor.device
+    return {
+        "device": str(device),
+        "memory_bytes": psutil.Process().memory_info().rss,
+        "gpu_memory_bytes": torch.cuda.max_memory_reserved(device) if str(device).startswith("cuda") else 0,
+    }

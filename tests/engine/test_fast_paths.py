@@ -1,0 +1,132 @@
+"""The fast paths against the plain ones. Speed itself is measured in benchmarks/."""
+
+import os
+from copy import deepcopy
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+import yolograft
+from yolograft import YOLO
+from yolograft.engine.fast import cpu, depthwise, precision
+from yolograft.weights.change import tensors_in
+
+from support import CLEAN, MIXED, QUICK, YOLO26_BCCD, YOLOV13_BCCD, as_if_trained, error, images, python, write
+
+CPU = torch.device("cpu")
+needs_bfloat16 = pytest.mark.skipif(not cpu.has_bfloat16(CPU), reason="needs a CPU with bfloat16 instructions")
+
+
+@settings(max_examples=30)
+@given(
+    kernel=st.sampled_from([3, 5, 7]),
+    stride=st.integers(1, 2),
+    size=st.tuples(st.integers(1, 3), st.sampled_from([8, 24]), st.integers(2, 21), st.integers(2, 21)),
+    bias=st.booleans(),
+)
+def test_our_depthwise_gradients_match_torchs(kernel, stride, size, bias):
+    conv = nn.Conv2d(size[1], size[1], kernel, stride, kernel // 2, groups=size[1], bias=bias)
+    x = torch.randn(size).contiguous(memory_format=torch.channels_last).requires_grad_()
+    weights, inputs = torch.randn_like(conv(x)), [x, *conv.parameters()]
+    expected = torch.autograd.grad(conv(x), inputs, weights)
+    actual = torch.autograd.grad(depthwise.convolve(conv, x).float(), inputs, weights)
+    assert max(map(error, actual, expected)) < 2e-2
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("checkpoint", [YOLOV13_BCCD, YOLO26_BCCD], ids=lambda path: path.stem)
+def test_gradients_in_bfloat16_and_channels_last_follow_the_plain_ones(checkpoint):
+    plain = YOLO(checkpoint).replace("stride-2 Conv", "GCBlock").insert(4, "GnConv").model.train().requires_grad_()
+    fast = deepcopy(plain).to(memory_format=torch.channels_last)
+
+    def gradient(network):
+        outputs = list(tensors_in(network(images())))
+        assert {output.dtype for output in outputs} == {torch.float32}
+        sum(output.square().mean() for output in outputs).backward()
+        return torch.cat([each.grad.flatten() for each in network.parameters() if each.grad is not None])
+
+    with precision.in_bfloat16(fast):
+        assert torch.cosine_similarity(gradient(fast), gradient(plain), dim=0) > 0.9
+    assert not any({"forward", "predict", "_inference"} & vars(part).keys() for part in fast.modules())
+
+
+def precisions_in_training(model, **options):
+    seen = set()
+
+    def watch(trainer):
+        trainer.model.model[1].register_forward_hook(lambda _, inputs, output: seen.add(output.dtype))
+
+    model.add_callback("on_train_start", watch)
+    model.train(**QUICK, **options)
+    return seen
+
+
+@needs_bfloat16
+def test_training_is_in_bfloat16_unless_turned_off(shapes, monkeypatch):
+    assert precisions_in_training(YOLO(CLEAN), data=shapes) == {torch.bfloat16}
+    assert b"yolograft" not in Path("runs/detect/train/weights/last.pt").read_bytes().replace(b"yolograft-tests", b"")
+    assert precisions_in_training(YOLO(CLEAN), data=shapes, amp=False) == {torch.float32}
+    monkeypatch.setenv("YOLOGRAFT_FAST", "0")
+    assert precisions_in_training(YOLO(CLEAN), data=shapes) == {torch.float32}
+
+
+def test_a_users_block_gets_the_plain_path(shapes):
+    @yolograft.block
+    class Flattening(nn.Module):
+        def forward(self, x):
+            return x.view(len(x), -1).softmax(1).view(x.shape)  # fails in channels-last
+
+    model = YOLO(CLEAN).insert(3, Flattening)
+    assert precisions_in_training(model, data=shapes) == {torch.float32}
+    assert len(model.predict(images())) == 2
+
+
+def test_the_same_seed_trains_the_same_weights(shapes):
+    models = [YOLO(write("mixed.yaml", MIXED)) for _ in range(2)]
+    for model in models:
+        model.train(data=shapes, **QUICK)
+    torch.testing.assert_close(*(model.model.state_dict() for model in models), rtol=0, atol=0)
+
+
+@needs_bfloat16
+@pytest.mark.shared
+@pytest.mark.parametrize("checkpoint", [YOLOV13_BCCD, YOLO26_BCCD], ids=lambda path: path.stem)
+def test_prediction_in_bfloat16_keeps_the_boxes(checkpoint, bccd):
+    source = min(Path(bccd).parent.glob("images/val/*.jpg"))
+    fast, plain = (YOLO(checkpoint).predict(source, **options)[0].boxes for options in ({}, {"quantize": 32}))
+    assert fast.data.dtype == torch.float32
+    assert not torch.equal(fast.conf[:5], plain.conf[:5])
+    assert torch.cdist(plain.xyxy[plain.conf > 0.5], fast.xyxy, p=torch.inf).amin(1).median() < 0.5
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["yolov13n-GnConv", "yolo26n-GCBlock", "yolov13n-seg", "yolo26n-pose", "yolo26n-cls"])
+@pytest.mark.parametrize("options", [{}, {"quantize": 16, "nms": False}], ids=str)
+def test_cuda_graphs_give_the_plain_results_across_changes_of_shape(name, options, monkeypatch):
+    as_if_trained(YOLO(f"{name}.yaml")).save("model.pt")
+    frames = [images()[index % 2, None, :, : 96 + 32 * (index // 4 % 2)].roll(index, 3) for index in range(16)]
+
+    def results():
+        model = YOLO("model.pt")
+        found = [model.predict(frame, device=0, conf=1e-5, max_det=20, **options)[0] for frame in frames]
+        return model.predictor._replayer, [
+            (each.probs if model.task == "classify" else each.boxes).data for each in found
+        ]
+
+    replayer, fast = results()
+    monkeypatch.setenv("YOLOGRAFT_FAST", "0")
+    assert len(replayer.captured) == 2
+    assert all(map(len, fast))
+    torch.testing.assert_close(fast, results()[1])
+
+
+def test_the_users_thread_count_is_obeyed():
+    script = (
+        f"from yolograft import YOLO; import torch; YOLO(r'{CLEAN}').predict(torch.zeros(1, 3, 64, 64), device='cpu')"
+    )
+    printed = python("-c", f"{script}; print(torch.get_num_threads())", env={**os.environ, "OMP_NUM_THREADS": "3"})
+    assert printed.splitlines()[-1] == "3"
