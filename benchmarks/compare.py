@@ -24,6 +24,7 @@ CASES = {  # name: work, model, peer
     "train-yolo26n-GCBlock": ("train", "yolo26n-GCBlock.yaml", "stock"),
     "train-yolo26n": ("train", "yolo26n.yaml", "stock"),
     "predict-checkpoint": ("predict", None, "fork"),
+    "predict-openvino": ("openvino", None, "fork"),
     "predict-yolov13s": ("predict", "yolov13s.yaml", "fork"),
 }
 

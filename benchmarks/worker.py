@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import resource
+import shutil
 import statistics
 import sys
 import time
@@ -90,8 +91,16 @@ def predict(model: Any, job: dict[str, Any]) -> float:
 def main() -> None:
     job = json.loads(sys.argv[1])
     yolo = interface(job["side"], job["threads"])
-    model = yolo(fork_graph(job["model"]) if job["side"] == "fork" else job["model"])
-    seconds = {"train": train, "predict": predict}[job["work"]](model, job)
+    if job["work"] == "openvino":
+        import openvino
+
+        sys.modules["openvino.runtime"] = openvino.runtime = openvino  # the fork's name for it
+        model = yolo(
+            yolo(shutil.copyfile(job["model"], "model.pt")).export(format="openvino", imgsz=job["options"]["imgsz"])
+        )
+    else:
+        model = yolo(fork_graph(job["model"]) if job["side"] == "fork" else job["model"])
+    seconds = (train if job["work"] == "train" else predict)(model, job)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     Path("result.json").write_text(json.dumps({"seconds": seconds, "peak_bytes": peak}), encoding="utf-8")
 

@@ -1,13 +1,20 @@
-"""How many CPU threads to compute with. Importing this has to come before torch, to have its full effect."""
+"""How many CPU threads to compute with: one for each core that no other process is using.
+
+OpenMP's threads spin while they wait for each other, so one thread too many makes a run many times slower.
+"""
 
 import os
 import sys
-from functools import cache
+import time
 
 import psutil
 
 FAST_VARIABLE = "YOLOGRAFT_FAST"
-_MAX_THREADS = 16  # these small networks gain nothing from more
+_MAX_THREADS = 8  # Ultralytics' own limit
+_WINDOW_SECONDS = 1.5  # long enough that a brief burst elsewhere changes nothing
+
+# Importing Ultralytics sets this variable to 1, so afterwards only the process's first environment tells.
+_ASKED_FOR = (psutil.Process().environ() if "ultralytics" in sys.modules else os.environ).get("OMP_NUM_THREADS", "")
 
 
 def is_fast() -> bool:
@@ -15,24 +22,30 @@ def is_fast() -> bool:
     return os.environ.get(FAST_VARIABLE, "1").lower() not in ("0", "false", "no", "off")
 
 
-# Importing Ultralytics sets this variable to 1, so afterwards only the process's first environment tells.
-_ASKED_FOR = (psutil.Process().environ() if "ultralytics" in sys.modules else os.environ).get("OMP_NUM_THREADS", "")
-# OpenMP's threads spin while they wait for each other. With another busy process on their cores that is many times
-# slower than sleeping, and it can only be shortened before torch loads.
-_SPINS_BRIEFLY = is_fast() and "torch" not in sys.modules
-if _SPINS_BRIEFLY:
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+class _IdleCores:
+    """How many cores were idle, or busy with this process, over the last window."""
+
+    def __init__(self) -> None:
+        self.count, self.last = psutil.cpu_count() or 1, self.read()
+
+    @staticmethod
+    def read() -> tuple[float, float]:
+        times = psutil.cpu_times()
+        return time.monotonic(), times.idle + getattr(times, "iowait", 0.0) + time.process_time()
+
+    def __call__(self) -> int:
+        if time.monotonic() - self.last[0] >= _WINDOW_SECONDS:
+            (then, free_then), self.last = self.last, self.read()
+            self.count = round((self.last[1] - free_then) / (self.last[0] - then) + 0.1)
+        return self.count
 
 
-@cache
+_idle_cores = _IdleCores()
+
+
 def thread_count() -> int:
-    """Return OMP_NUM_THREADS if the user set it, and otherwise one thread for each core that we may use."""
+    """Return OMP_NUM_THREADS if the user set it. Otherwise the answer follows the machine's load."""
     if _ASKED_FOR.isdecimal() and int(_ASKED_FOR):
         return int(_ASKED_FOR)
-    process = psutil.Process()
-    allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
-    # Where there are few logical cores, their second hardware thread still helps.
-    count = min(allowed, max(psutil.cpu_count(logical=False) or allowed, 4), _MAX_THREADS)
-    if not _SPINS_BRIEFLY:
-        count = min(count, round(psutil.cpu_count() * (1 - psutil.cpu_percent(0.1) / 100)))
-    return max(count, 1)
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(min(allowed, _idle_cores(), _MAX_THREADS), 1)

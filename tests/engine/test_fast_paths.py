@@ -1,6 +1,7 @@
 """The fast paths against the plain ones. Speed itself is measured in benchmarks/."""
 
 import os
+from contextlib import ExitStack
 from copy import deepcopy
 from pathlib import Path
 
@@ -9,10 +10,15 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
+from ultralytics.models.yolo.detect import DetectionValidator
 
 import yolograft
 from yolograft import YOLO
+from yolograft.engine.builder import inputs_of
 from yolograft.engine.fast import cpu, depthwise, precision
+from yolograft.engine.fast.packed import packed_convolutions
+from yolograft.engine.networks import graph_of
+from yolograft.engine.samples import row_outputs
 from yolograft.weights.change import tensors_in
 
 from support import CLEAN, MIXED, QUICK, YOLO26_BCCD, YOLOV13_BCCD, as_if_trained, error, images, python, write
@@ -101,6 +107,35 @@ def test_prediction_in_bfloat16_keeps_the_boxes(checkpoint, bccd):
     assert fast.data.dtype == torch.float32
     assert not torch.equal(fast.conf[:5], plain.conf[:5])
     assert torch.cdist(plain.xyxy[plain.conf > 0.5], fast.xyxy, p=torch.inf).amin(1).median() < 0.5
+
+
+@needs_bfloat16
+@pytest.mark.shared
+@pytest.mark.parametrize("checkpoint", [YOLOV13_BCCD, YOLO26_BCCD], ids=lambda path: path.stem)
+def test_the_fast_prediction_path_keeps_the_score(checkpoint, bccd):
+    class FastValidator(DetectionValidator):
+        def init_metrics(self, model):
+            super().init_metrics(model)
+            network = model.backend.model
+            stack.enter_context(precision.in_bfloat16(network, packed_convolutions(network)))
+
+    model, options = YOLO(checkpoint), {"data": bccd, "imgsz": 320, "batch": 8, "plots": False, "device": "cpu"}
+    with ExitStack() as stack:
+        plain, fast = (model.val(validator, **options).box.map for validator in (None, FastValidator))
+    assert 0 < abs(fast - plain) < 0.005
+
+
+@needs_bfloat16
+@pytest.mark.parametrize("name", ["yolov13n-seg", "yolo26n-pose", "yolo11n-obb", "yolo26n-cls", "yolov10n", "yolov9t"])
+@torch.no_grad()
+def test_packed_convolutions_give_each_rows_output(name):
+    network = as_if_trained(YOLO(f"{name}.yaml")).fuse().model.to(memory_format=torch.channels_last)
+    graph, plain = graph_of(network), row_outputs(network, images())
+    with precision.in_bfloat16(network, packed_convolutions(network)):
+        assert {tensor.dtype for tensor in tensors_in(network(images()))} == {torch.float32}
+        with torch.autocast("cpu", torch.bfloat16):
+            for row, layer, expected in zip(graph.rows[:-1], network.model, plain, strict=False):
+                assert error(layer(inputs_of(row, plain, images())), expected) < 0.25
 
 
 @pytest.mark.gpu

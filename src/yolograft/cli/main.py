@@ -66,7 +66,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     target, rest = (COMMANDS[words[0]], words[1:]) if words[0] in COMMANDS else ("modes:run", words)
     module, function = target.split(":")
     try:
-        import_module("yolograft.threads")  # before anything imports torch
         with redirect_stdout(sys.stderr) if module in _CAN_PRINT_JSON else nullcontext():  # Ultralytics may greet
             command = getattr(import_module(f"yolograft.cli.{module}"), function)
         return int(command(rest))

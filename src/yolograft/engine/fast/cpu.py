@@ -25,6 +25,12 @@ def has_bfloat16(device: torch.device) -> bool:
     return has_fast_layout(device) and not capped and torch.cpu._is_avx512_bf16_supported()
 
 
+def follow_load(device: torch.device) -> None:
+    """Call this before each batch."""
+    if is_fast() and device.type == "cpu" and torch.get_num_threads() != (count := thread_count()):
+        torch.set_num_threads(count)
+
+
 @contextmanager
 def all_cores() -> Iterator[None]:
     """Whenever Ultralytics selects the CPU it sets torch's threads, to one fewer than there are cores."""

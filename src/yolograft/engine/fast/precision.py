@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -13,24 +13,26 @@ from torch import Tensor
 from yolograft.engine.fast import depthwise
 from yolograft.engine.networks import Network
 
+Override = tuple[Any, str, Any]  # a module, one of its attributes, and what stands in for that
+
 
 @contextmanager
-def in_bfloat16(network: Network) -> Iterator[None]:
+def in_bfloat16(network: Network, more: Iterable[Override] = ()) -> Iterator[None]:
     """Inside the block, `network` computes in bfloat16 and returns float32. Its weights stay as they are."""
     head = network.model[-1]
-    overrides = [(network, "predict", partial(_with_autocast, network.predict))]
+    overrides = [(network, "predict", partial(_with_autocast, network.predict)), *more]
     if hasattr(head, "_inference"):
         overrides.append((head, "_inference", partial(_in_float32, head._inference)))
     if network.training:
         slow = filter(depthwise.has_slow_backward, network.modules())
         overrides += [(conv, "forward", partial(depthwise.convolve, conv)) for conv in slow]
     for module, name, function in overrides:
-        setattr(module, name, function)
+        module.__dict__[name] = function
     try:
         yield
     finally:
         for module, name, _ in overrides:
-            delattr(module, name)
+            del module.__dict__[name]
 
 
 def _with_autocast(predict: Any, x: Tensor, *args: Any, **kwargs: Any) -> Any:

@@ -43,7 +43,10 @@ class FastTrainer(Mixin):
         if event in ("on_train_batch_end", "on_train_epoch_start", "teardown"):
             getattr(self, "_batch", ExitStack()).close()
         super().run_callbacks(event)
-        if event == "on_train_batch_start" and self._bfloat16:
+        if event != "on_train_batch_start":
+            return
+        cpu.follow_load(self.device)
+        if self._bfloat16:
             self._batch.enter_context(precision.in_bfloat16(getattr(self.model, "module", self.model)))
 
     def validate(self) -> Any:
