@@ -30,7 +30,7 @@ CASES = {  # name: work, model, peer
 
 
 def run(job: dict[str, Any], fork: Path | None) -> dict[str, float]:
-    environment = {**os.environ, "YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"}
+    environment = {**os.environ, "YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "OPENVINO_TELEMETRY_OPTOUT": "1"}
     environment.pop("OMP_NUM_THREADS", None)
     if job["side"] == "fork":
         environment["PYTHONPATH"] = os.pathsep.join([str(fork), *filter(None, [os.environ.get("PYTHONPATH")])])

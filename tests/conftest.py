@@ -3,7 +3,7 @@ import shutil
 import tempfile
 
 # Before Ultralytics is imported: no network, no pip, and nobody's settings file.
-os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", OMP_NUM_THREADS="1")
+os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", OPENVINO_TELEMETRY_OPTOUT="1", OMP_NUM_THREADS="1")
 os.environ["YOLO_CONFIG_DIR"] = tempfile.mkdtemp(prefix="yolograft-tests-")
 
 import pytest

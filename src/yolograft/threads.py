@@ -13,8 +13,15 @@ FAST_VARIABLE = "YOLOGRAFT_FAST"
 _MAX_THREADS = 8  # Ultralytics' own limit
 _WINDOW_SECONDS = 1.5  # long enough that a brief burst elsewhere changes nothing
 
-# Importing Ultralytics sets this variable to 1, so afterwards only the process's first environment tells.
-_ASKED_FOR = (psutil.Process().environ() if "ultralytics" in sys.modules else os.environ).get("OMP_NUM_THREADS", "")
+_ASKED_FOR = os.environ.get("OMP_NUM_THREADS", "")
+if _ASKED_FOR == "1" and "ultralytics" in sys.modules:  # its import sets that, so only the first environment tells
+    _ASKED_FOR = psutil.Process().environ().get("OMP_NUM_THREADS", "")
+
+
+def forget_ultralytics_default() -> None:
+    """Torch has read the variable by now, and a child process would take it for the user's wish."""
+    if not _ASKED_FOR:
+        os.environ.pop("OMP_NUM_THREADS", None)
 
 
 def is_fast() -> bool:

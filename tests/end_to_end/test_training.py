@@ -6,6 +6,7 @@ from ultralytics.utils import WEIGHTS_DIR
 
 from yolograft import YOLO, YolograftError
 from yolograft.cli.main import main
+from yolograft.engine import fitting
 
 from support import CLEAN, DATA, MIXED, QUICK, as_if_trained, error, scores, write
 from support.shapes import draw_data_set
@@ -144,3 +145,24 @@ def test_a_grafts_kept_weights_learn_slowly_and_its_new_ones_do_not(shapes, rout
     assert 0.05 * rate < kept < 0.11 * rate < rate < new  # Adam moves a weight by about the rate in each of two steps
     assert distance_moved(model, "model.1.conv.weight", data=shapes) > rate  # once trained, it is no longer a graft
     assert distance_moved(YOLO("new.pt"), "model.1.conv.weight", data=shapes, optimizer="AdamW", lr0=rate) > rate
+
+
+def test_resuming_what_is_not_a_run_is_refused(shapes):
+    with pytest.raises(YolograftError, match="nothing to resume"):
+        YOLO(CLEAN).load(as_if_trained(YOLO(CLEAN))).train(data=shapes, resume=True)
+
+
+def test_pretrained_in_a_settings_file_is_obeyed(shapes):
+    base = YOLO(CLEAN)
+    base.save("base.pt")
+    start = weights_at_start(YOLO(CLEAN), data=shapes, seed=5, cfg=write("settings.yaml", "pretrained: base.pt"))
+    assert torch.equal(start["model.1.conv.weight"], base.model.model[1].conv.weight)
+
+
+def test_a_row_that_a_later_one_was_fitted_to_is_not_drawn_again(shapes, monkeypatch):
+    monkeypatch.setattr(fitting, "STEPS", 30)
+    as_if_trained(YOLO(CLEAN)).save("base.pt")
+    new = YOLO("base.pt").replace(1, "Conv", out_channels=256, data=shapes)
+    assert [row.start for row in new.report.rows[1:3]] == ["fresh", "fitted"]
+    drawn = new.model.model[1].conv.weight.clone()
+    assert torch.equal(weights_at_start(new, data=shapes)["model.1.conv.weight"], drawn)

@@ -91,7 +91,8 @@ def test_a_users_block_gets_the_plain_path(shapes):
     assert len(model.predict(images())) == 2
 
 
-def test_the_same_seed_trains_the_same_weights(shapes):
+def test_the_same_seed_trains_the_same_weights(shapes, monkeypatch):
+    monkeypatch.setattr(cpu, "thread_count", lambda: 1)
     models = [YOLO(write("mixed.yaml", MIXED)) for _ in range(2)]
     for model in models:
         model.train(data=shapes, **QUICK)
@@ -165,3 +166,29 @@ def test_the_users_thread_count_is_obeyed():
     )
     printed = python("-c", f"{script}; print(torch.get_num_threads())", env={**os.environ, "OMP_NUM_THREADS": "3"})
     assert printed.splitlines()[-1] == "3"
+
+
+def test_child_processes_do_not_inherit_ultralytics_one_thread():
+    environment = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
+    script = "from yolograft import YOLO; import os; print('OMP_NUM_THREADS' in os.environ)"
+    assert python("-c", script, env=environment).splitlines()[-1] == "False"
+
+
+def test_a_hook_sees_what_its_layer_computes_in_float32():
+    model, seen = as_if_trained(YOLO(CLEAN)), []
+    model.model.model[3].cv1.conv.register_forward_hook(lambda *call: seen.append(call[-1].clone()))
+    model.predict(images())
+    assert seen[-1].dtype == torch.float32
+    assert seen[-1].min() < -0.3  # which SiLU never gives
+
+
+def test_no_callback_sees_the_overrides(shapes):
+    model, seen = YOLO(CLEAN), []
+
+    def look(_):
+        seen.extend("predict" in vars(each) for each in (model.trainer.model, model.trainer.ema.ema))
+
+    for event in ("on_train_batch_start", "on_train_batch_end", "on_train_epoch_end", "on_val_batch_end", "on_val_end"):
+        model.add_callback(event, look)
+    model.train(data=shapes, **QUICK)
+    assert set(seen) == {False}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from weakref import WeakKeyDictionary
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from yolograft.engine.networks import Network
 
-# For each row, a fingerprint of all its tensors and the names of its fresh parameters. Once anything in a row changes,
+# For each row, a fingerprint of its parameters and the names of the fresh ones. Once anything in a row changes,
 # the rest may depend on what was drawn. The marks are not on the network, so nothing in a saved file is fresh.
 _MARKS: WeakKeyDictionary[nn.Module, list[tuple[list[float], set[str]]]] = WeakKeyDictionary()
 
@@ -23,6 +23,12 @@ def mark_untrained(network: Network) -> None:
 
 def is_untrained(network: Network) -> bool:
     return network in _MARKS and all(map(_is_wholly_fresh, network.model, _fresh(network)))
+
+
+def keep_as_drawn(network: Network, rows: Iterable[int]) -> None:
+    """Unmark `rows`, because something has been fitted to what they give."""
+    for index in rows:
+        _MARKS[network][index][1].clear()
 
 
 def fresh_names(network: Network) -> set[str]:

@@ -45,6 +45,8 @@ def graft(network: Network, edits: Sequence[Edit], data: str | Path | None) -> t
                 transfer = Transfer(old, new, images.held_out, pairs)
                 report = transfer.run(f"{len(images.held_out)} images of the data set")
                 fitting.fit(transfer, report, images.for_fitting)
+    last_fitted = max((row.row for row in report.rows if row.start == "fitted"), default=0)
+    freshness.keep_as_drawn(new, [row.row for row in report.rows[:last_fitted] if row.start == "fresh"])
     report.notes += notes
     pacing.note_start(new, report)
     stem = grafted_stem(getattr(network, "pt_path", None) or graph.file)

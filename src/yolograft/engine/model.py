@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
@@ -50,6 +51,7 @@ class YOLO(ultralytics.YOLO):
         self, model: Any = "yolo26n.pt", task: str | None = None, verbose: bool = False, blocks: BlockFiles = ()
     ) -> None:
         load_block_files(blocks)
+        os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")  # or importing OpenVINO reports to its makers
         with seams.in_charge():
             # In two steps, so that the network, and not its name, decides whether this becomes an RTDETR or the like.
             Model.__init__(self, model, task, verbose)
@@ -109,6 +111,7 @@ class YOLO(ultralytics.YOLO):
         if freshness.is_untrained(self.model):
             graph, _, notes = grafting.edit_graph(networks.graph_of(self.model), edits)
             network, report = networks.build_network(graph), None
+            notes.append(f"{self.model_name} is untrained, so only its graph is edited.")
         else:
             network, report = grafting.graft(self.model, edits, data)
             notes = [str(report)]
@@ -156,20 +159,23 @@ class YOLO(ultralytics.YOLO):
         """Check the graph, and train it. The arguments are Ultralytics'."""
         self._check_is_pytorch_model()
         load_block_files(blocks)
+        if kwargs.get("resume") is True and self.ckpt.get("optimizer") is None:
+            raise CheckpointError(
+                f"{self.model_name} is not an unfinished run, so there is nothing to resume. Open the run's last.pt, "
+                "or leave out resume to train on from these weights."
+            )
         if not kwargs.get("resume"):
             self.model = folding.training_form(self.model)
             check_before_training(self.model)
             # Only with a checkpoint does Ultralytics train the model in memory, and not the file that it came from.
             self.ckpt = self.ckpt or {"epoch": -1}
-            if freshness.is_untrained(self.model) and kwargs.get("pretrained", True) is True:
-                kwargs["pretrained"] = False
         trainer = mixed(GraftTrainer, mixed(FastTrainer, trainer or self._smart_load("trainer")))
-        with seams.in_charge(), cpu.all_cores():
+        with seams.in_charge(), cpu.idle_cores():
             return super().train(trainer, **{**layout_arguments(self.model), **kwargs})
 
     def val(self, validator: type | None = None, **kwargs: Any) -> Any:
         """Score the model in float32, unless `quantize` says otherwise. The arguments are Ultralytics'."""
-        with cpu.all_cores():
+        with cpu.idle_cores():
             return super().val(validator, **{**layout_arguments(self.model), **kwargs})
 
     def export(self, **kwargs: Any) -> str:

@@ -18,6 +18,7 @@ _MAX_CHANGE = 0.2  # past this, the kept weights have to move to meet the new la
 
 def note_start(network: Network, report: Report | None) -> None:
     """Record on `network`, and so in its checkpoint, which parameters a graft or load has left to be learned."""
+    network.__dict__.pop("new_parameters", None)
     if report and report.change is not None and report.change < _MAX_CHANGE:
         closed = {name for name, parameter in network.named_parameters() if not parameter.any()}
         network.new_parameters = sorted(freshness.fresh_names(network) | closed)

@@ -24,7 +24,7 @@ class GraftTrainer(Mixin):
     def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Network:
         """Build the model to train. Weights that have learned nothing are drawn from this run's seed."""
         network = super().get_model(cfg=deepcopy(cfg), weights=None, verbose=verbose)
-        if weights is None:
+        if weights is None or freshness.is_untrained(weights):
             return network
         freshness.mark_untrained(network)
         with freshness.receiving(network, weights), freshness.keeping_own_draws(network, weights):

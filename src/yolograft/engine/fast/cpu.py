@@ -25,14 +25,20 @@ def has_bfloat16(device: torch.device) -> bool:
     return has_fast_layout(device) and not capped and torch.cpu._is_avx512_bf16_supported()
 
 
-def follow_load(device: torch.device) -> None:
-    """Call this before each batch."""
-    if is_fast() and device.type == "cpu" and torch.get_num_threads() != (count := thread_count()):
-        torch.set_num_threads(count)
+class LoadFollower:
+    """Call it before each batch. It leaves torch's threads alone until the machine's load changes."""
+
+    def __init__(self) -> None:
+        self.count = torch.get_num_threads()
+
+    def __call__(self, device: torch.device) -> None:
+        if is_fast() and device.type == "cpu" and self.count != (count := thread_count()):
+            self.count = count
+            torch.set_num_threads(count)
 
 
 @contextmanager
-def all_cores() -> Iterator[None]:
+def idle_cores() -> Iterator[None]:
     """Whenever Ultralytics selects the CPU it sets torch's threads, to one fewer than there are cores."""
     before = torch_utils.NUM_THREADS
     if is_fast():

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from ultralytics.nn.modules import AIFI
 
 from yolograft.engine.networks import Network
 
@@ -23,6 +25,12 @@ class _Captured(NamedTuple):
     anchors: tuple[Any, ...]  # the head drops these at the next shape, and the graph still reads their memory
 
 
+def can_replay(network: Network, device: torch.device) -> bool:
+    """Torch has one capture stream, which serves one GPU. AIFI copies from the host, which cannot be captured."""
+    is_first_gpu = device.type == "cuda" and not device.index and not torch.version.hip
+    return is_first_gpu and not any(isinstance(part, AIFI) for part in network.modules())
+
+
 class GraphReplayer:
     def __init__(self, network: Network) -> None:
         self.head = network.model[-1]
@@ -35,6 +43,8 @@ class GraphReplayer:
         if key not in self.captured:
             self.calls[key] += 1
             is_small = image[:, 0].numel() <= _MAX_PIXELS
+            if threading.current_thread() is not threading.main_thread():  # two captures at once would collide
+                return run(image)
             if self.calls[key] <= _CALLS_BEFORE_CAPTURE or len(self.captured) >= _MAX_GRAPHS or not is_small:
                 return run(image)
             self.captured[key] = self._capture(run, image.clone())

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from yolograft.engine.fast import depthwise
 from yolograft.engine.networks import Network
@@ -28,9 +28,12 @@ def in_bfloat16(network: Network, more: Iterable[Override] = ()) -> Iterator[Non
         overrides += [(conv, "forward", partial(depthwise.convolve, conv)) for conv in slow]
     for module, name, function in overrides:
         module.__dict__[name] = function
+    hooks = [layer.register_forward_hook(lambda *call: call[-1].float()) for layer in _last_layers(head)]
     try:
         yield
     finally:
+        for hook in hooks:
+            hook.remove()
         for module, name, _ in overrides:
             del module.__dict__[name]
 
@@ -46,13 +49,14 @@ def _in_float32(decode: Any, raw: dict[str, Any]) -> Any:
 
 
 def _float32(output: Any) -> Any:
-    """Of a head's 'feats', losses and decoding only use the shape and the type, so those are not copied."""
     if isinstance(output, dict):
-        return {key: _shapes_only(value) if key == "feats" else _float32(value) for key, value in output.items()}
+        return {key: _float32(value) for key, value in output.items()}
     if isinstance(output, list | tuple):
         return type(output)(map(_float32, output))
     return output.float() if isinstance(output, Tensor) and output.is_floating_point() else output
 
 
-def _shapes_only(maps: list[Tensor]) -> list[Tensor]:
-    return [each.new_full((), torch.nan, dtype=torch.float32).expand(each.shape) for each in maps]
+def _last_layers(head: nn.Module) -> list[nn.Module]:
+    """Return the layers that give a head's raw numbers. Angles and probabilities are made from them in the head."""
+    ends = [part[-1] for part in head.modules() if isinstance(part, nn.Sequential) and len(part)]
+    return [layer for layer in [*ends, *head.children()] if isinstance(layer, nn.Conv2d | nn.Linear)]

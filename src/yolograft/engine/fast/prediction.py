@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from yolograft.engine.fast import cpu, precision
 from yolograft.engine.fast.compatibility import layout_arguments, suits_fast_paths
-from yolograft.engine.fast.cuda_graphs import GraphReplayer
+from yolograft.engine.fast.cuda_graphs import GraphReplayer, can_replay
 from yolograft.engine.fast.packed import packed_convolutions
 from yolograft.engine.mixins import Mixin
 from yolograft.threads import is_fast
@@ -25,17 +24,19 @@ class FastPredictor(Mixin):
     def setup_model(self, model: Any, verbose: bool = True) -> None:
         if self.args.channels_last is None:
             self.args.channels_last = layout_arguments(model).get("channels_last")
-        with cpu.all_cores():
+        with cpu.idle_cores():
             super().setup_model(model, verbose)
+        self._follow_load = cpu.LoadFollower()
         if self.args.compile or self.model.format != "pt" or not suits_fast_paths(self.model.backend.model):
             return
+        self._parts = list(self.model.backend.model.modules())
         if self.args.quantize is None and cpu.has_bfloat16(self.device):
             self._packed = packed_convolutions(self.model.backend.model)
-        if is_fast() and self.device.type == "cuda" and not torch.version.hip:
+        if is_fast() and can_replay(self.model.backend.model, self.device):
             self._replayer = GraphReplayer(self.model.backend.model)
 
     def inference(self, im: Tensor, *args: Any, **kwargs: Any) -> Any:
-        cpu.follow_load(self.device)
+        self._follow_load(self.device)
         run = super().inference
         # Embeddings are compared with each other, heat maps need gradients, and re-identification reads the maps.
         is_plain = not (self.args.embed or self.args.visualize or self.args.augment or args or kwargs)
@@ -47,5 +48,5 @@ class FastPredictor(Mixin):
             return run(im)
 
     def _is_watched(self) -> bool:
-        """Whether a hook reads what a row computes. A replay would not call it, and it expects float32."""
-        return any(row._forward_hooks or row._forward_pre_hooks for row in self.model.backend.model.model)
+        """Whether a hook reads what a layer computes. A replay would not call it, and it expects float32."""
+        return any(part._forward_hooks or part._forward_pre_hooks for part in self._parts)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from ultralytics.utils import LOGGER
+from ultralytics.utils.torch_utils import unwrap_model
 
 from yolograft.engine.fast import cpu, precision
 from yolograft.engine.fast.compatibility import suits_fast_paths
@@ -17,10 +20,14 @@ from yolograft.weights.layout import suits_channels_last
 class FastTrainer(Mixin):
     """Goes in front of a task's trainer. It obeys `amp` and `channels_last`, which Ultralytics ignores here."""
 
+    @cached_property
+    def _batch(self) -> ExitStack:
+        return ExitStack()
+
     def set_model_attributes(self) -> None:
         """This is the first call after the model is on its device, and before the optimiser and the EMA hold it."""
         super().set_model_attributes()
-        self._batch = ExitStack()
+        self._follow_load = cpu.LoadFollower()
         wanted = self.args.channels_last is not False and not (self.args.compile or self.args.distill_model)
         suited = suits_fast_paths(self.model) and suits_channels_last(self.model)
         self._channels_last = wanted and suited and self.args.quantize is None and cpu.has_fast_layout(self.device)
@@ -39,19 +46,21 @@ class FastTrainer(Mixin):
         return optimizer
 
     def run_callbacks(self, event: str) -> None:
-        """Only the forward pass sees the overrides, so no callback, copy or checkpoint ever does."""
-        if event in ("on_train_batch_end", "on_train_epoch_start", "teardown"):
-            getattr(self, "_batch", ExitStack()).close()
-        super().run_callbacks(event)
-        if event != "on_train_batch_start":
-            return
-        cpu.follow_load(self.device)
-        if self._bfloat16:
-            self._batch.enter_context(precision.in_bfloat16(getattr(self.model, "module", self.model)))
+        self._between_batches(super().run_callbacks, event)
 
-    def validate(self) -> Any:
+    def get_validator(self) -> Any:
+        validator = super().get_validator()
+        validator.run_callbacks = partial(self._between_batches, validator.run_callbacks)
+        return validator
+
+    def _between_batches(self, run_callbacks: Callable[[str], None], event: str) -> None:
+        """Hold the overrides for one batch at a time, so that no callback, copy or checkpoint ever sees them."""
         self._batch.close()
-        if not self._bfloat16:
-            return super().validate()
-        with precision.in_bfloat16(self.ema.ema):
-            return super().validate()
+        run_callbacks(event)
+        if event in ("on_train_batch_start", "on_val_batch_start"):
+            self._follow_load(self.device)
+            is_training = event == "on_train_batch_start"
+            if self._bfloat16 and (is_training or self.validator.training):  # the final score is in float32
+                self._batch.enter_context(
+                    precision.in_bfloat16(unwrap_model(self.model) if is_training else self.ema.ema)
+                )
