@@ -77,7 +77,7 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--imgsz", type=int, nargs="+", default=[640, 320])
     parser.add_argument("--device", default="cpu")
-    for name, default in {"batch": 4, "steps": 12, "passes": 1, "rounds": 2, "threads": os.cpu_count()}.items():
+    for name, default in {"batch": 4, "steps": 8, "passes": 1, "rounds": 2, "threads": os.cpu_count()}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     print("| Work | imgsz | Peer | Peer, ms an image | Ours | Ratio (rounds) | Peer, peak GB | Ours |")

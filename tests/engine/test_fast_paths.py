@@ -15,7 +15,7 @@ from ultralytics.models.yolo.detect import DetectionValidator
 import yolograft
 from yolograft import YOLO
 from yolograft.engine.builder import inputs_of
-from yolograft.engine.fast import cpu, depthwise, precision
+from yolograft.engine.fast import cpu, depthwise, precision, recompute
 from yolograft.engine.fast.packed import packed_convolutions
 from yolograft.engine.networks import graph_of
 from yolograft.engine.samples import row_outputs
@@ -41,6 +41,21 @@ def test_our_depthwise_gradients_match_torchs(kernel, stride, size, bias):
     expected = torch.autograd.grad(conv(x), inputs, weights)
     actual = torch.autograd.grad(depthwise.convolve(conv, x).float(), inputs, weights)
     assert max(map(error, actual, expected)) < 2e-2
+
+
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 1e-2)])
+def test_recomputing_batch_norm_gives_torchs_gradients_and_statistics(layout, dtype, tolerance, monkeypatch):
+    monkeypatch.setattr(recompute, "_MIN_VALUES", 0)
+    x = (2 * torch.randn(3, 8, 5, 7) + 1).to(dtype, memory_format=layout).requires_grad_()
+    weights, plain = torch.randn(3, 8, 5, 7), as_if_trained(nn.BatchNorm2d(8), x.float()).train()
+    ours = deepcopy(plain)
+
+    def results(norm, output):
+        return [output, *torch.autograd.grad(output.float(), [x, *norm.parameters()], weights), *norm.buffers()]
+
+    expected = results(plain, nn.functional.silu(plain(x)))
+    assert max(map(error, results(ours, recompute.normalise_and_activate(ours, x)), expected)) < tolerance
 
 
 @pytest.mark.shared

@@ -8,7 +8,7 @@ from ultralytics.nn.modules import Conv, DWConv
 
 from yolograft.blocks import DSConv, GCBlock
 from yolograft.blocks.conv import ConvNorm
-from yolograft.engine.fast.precision import Override
+from yolograft.engine.fast.precision import Override, unchanged
 from yolograft.engine.networks import Network
 
 # Once folded, each of these ends in this convolution and then `act`.
@@ -25,7 +25,7 @@ def packed_convolutions(network: Network) -> list[Override]:
             if conv.padding_mode == "zeros" and not isinstance(conv.padding, str):
                 with_silu = ends_in_silu and _LAST_CONV.get(type(owner)) == name
                 overrides.append((conv, "forward", _Packed(conv, with_silu)))
-                overrides += [(owner, "act", _unchanged)] if with_silu else []
+                overrides += [(owner, "act", unchanged)] if with_silu else []
     return overrides
 
 
@@ -42,7 +42,3 @@ class _Packed:
             self.kernel = torch.ops.mkldnn._reorder_convolution_weight(self.kernel, *self.geometry, list(x.shape))
         convolve = torch.ops.mkldnn._convolution_pointwise.default
         return convolve(x.bfloat16(), self.kernel, self.bias, *self.geometry, self.activation, [], "")
-
-
-def _unchanged(x: Tensor) -> Tensor:
-    return x

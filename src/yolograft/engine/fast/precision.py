@@ -9,9 +9,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from ultralytics.nn.modules import Conv, DWConv
 
-from yolograft.engine.fast import depthwise
+from yolograft.blocks import DSConv
+from yolograft.blocks.conv import ConvNorm
+from yolograft.engine.fast import depthwise, recompute
 from yolograft.engine.networks import Network
+
+_NORM_THEN_ACT = (Conv, DWConv, ConvNorm, DSConv)
 
 Override = tuple[Any, str, Any]  # a module, one of its attributes, and what stands in for that
 
@@ -24,8 +29,7 @@ def in_bfloat16(network: Network, more: Iterable[Override] = ()) -> Iterator[Non
     if hasattr(head, "_inference"):
         overrides.append((head, "_inference", partial(_in_float32, head._inference)))
     if network.training:
-        slow = filter(depthwise.has_slow_backward, network.modules())
-        overrides += [(conv, "forward", partial(depthwise.convolve, conv)) for conv in slow]
+        overrides += _training_overrides(network)
     for module, name, function in overrides:
         module.__dict__[name] = function
     hooks = [layer.register_forward_hook(lambda *call: call[-1].float()) for layer in _last_layers(head)]
@@ -36,6 +40,19 @@ def in_bfloat16(network: Network, more: Iterable[Override] = ()) -> Iterator[Non
             hook.remove()
         for module, name, _ in overrides:
             del module.__dict__[name]
+
+
+def unchanged(x: Tensor) -> Tensor:
+    return x
+
+
+def _training_overrides(network: Network) -> Iterator[Override]:
+    for part in network.modules():
+        if depthwise.has_slow_backward(part):
+            yield part, "forward", partial(depthwise.convolve, part)
+        elif type(part) in _NORM_THEN_ACT and type(part.act) is nn.SiLU and recompute.can_recompute(part.bn):
+            yield part.bn, "forward", partial(recompute.normalise_and_activate, part.bn)
+            yield part, "act", unchanged
 
 
 def _with_autocast(predict: Any, x: Tensor, *args: Any, **kwargs: Any) -> Any:
