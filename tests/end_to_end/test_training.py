@@ -26,7 +26,7 @@ def weights_at_start(model, **options):
         seen.update({key: value.clone() for key, value in trainer.model.state_dict().items()})
 
     model.add_callback("on_train_start", keep)
-    model.train(**QUICK, val=False, **options)
+    model.train(**{**QUICK, **options}, val=False)
     return seen
 
 
@@ -133,7 +133,7 @@ def distance_moved(model, key, **options):
 @pytest.mark.parametrize("route", ["memory", "file", "pretrained"])
 def test_a_grafts_kept_weights_learn_slowly_and_its_new_ones_do_not(shapes, route):
     base = as_if_trained(YOLO(write("mixed.yaml", MIXED)))
-    base.model.names = {0: "blue", 1: "green"}
+    base.model.names, base.overrides["imgsz"] = {0: "blue", 1: "green"}, QUICK["imgsz"]
     base.save("base.pt")
     graft = YOLO("base.pt").insert(4, "GnConv")
     graft.save("new.pt")
@@ -145,6 +145,7 @@ def test_a_grafts_kept_weights_learn_slowly_and_its_new_ones_do_not(shapes, rout
     assert 0.05 * rate < kept < 0.11 * rate < rate < new  # Adam moves a weight by about the rate in each of two steps
     assert distance_moved(model, "model.1.conv.weight", data=shapes) > rate  # once trained, it is no longer a graft
     assert distance_moved(YOLO("new.pt"), "model.1.conv.weight", data=shapes, optimizer="AdamW", lr0=rate) > rate
+    assert distance_moved(YOLO("new.pt"), "model.1.conv.weight", data=shapes, imgsz=96) > rate
 
 
 def test_resuming_what_is_not_a_run_is_refused(shapes):

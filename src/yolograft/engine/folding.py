@@ -52,8 +52,8 @@ def training_form(network: Network) -> Network:
     unfolded = networks.with_tensors(networks.graph_of(network), tensors)
     unfolded.load_state_dict(tensors)
     networks.inherit_attributes(unfolded, network)
-    if hasattr(network, "new_parameters"):
-        unfolded.new_parameters = network.new_parameters
+    if hasattr(network, "graft_start"):
+        unfolded.graft_start = network.graft_start
     return unfolded.eval()
 
 

@@ -48,7 +48,7 @@ def graft(network: Network, edits: Sequence[Edit], data: str | Path | None) -> t
     last_fitted = max((row.row for row in report.rows if row.start == "fitted"), default=0)
     freshness.keep_as_drawn(new, [row.row for row in report.rows[:last_fitted] if row.start == "fresh"])
     report.notes += notes
-    pacing.note_start(new, report)
+    pacing.note_start(new, old, report)
     stem = grafted_stem(getattr(network, "pt_path", None) or graph.file)
     new.pt_path = f"{stem}.pt"  # exports are named after it, and must not overwrite the original's
     return new, report

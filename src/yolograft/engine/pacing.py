@@ -16,12 +16,14 @@ FULL_RATE_EPOCHS = 20
 _MAX_CHANGE = 0.2  # past this, the kept weights have to move to meet the new layers
 
 
-def note_start(network: Network, report: Report | None) -> None:
+def note_start(network: Network, source: Network, report: Report | None) -> None:
     """Record on `network`, and so in its checkpoint, which parameters a graft or load has left to be learned."""
-    network.__dict__.pop("new_parameters", None)
+    network.__dict__.pop("graft_start", None)
     if report and report.change is not None and report.change < _MAX_CHANGE:
         closed = {name for name, parameter in network.named_parameters() if not parameter.any()}
-        network.new_parameters = sorted(freshness.fresh_names(network) | closed)
+        earlier = getattr(source, "graft_start", None) or dict(getattr(source, "args", {}))
+        new = sorted(freshness.fresh_names(network) | closed)
+        network.graft_start = {"new_parameters": new, "imgsz": earlier.get("imgsz")}
 
 
 def slow_down_kept_weights(optimizer: torch.optim.Optimizer, network: Network, share: float) -> None:

@@ -32,5 +32,5 @@ def started_from(network: Network, weights: nn.Module) -> tuple[Network, Report 
     network = folding.training_form(network)
     with freshness.receiving(network, weights):
         report = loading.load_weights(network, weights)
-    pacing.note_start(network, report)
+    pacing.note_start(network, weights, report)
     return network, report

@@ -29,15 +29,15 @@ class GraftTrainer(Mixin):
         freshness.mark_untrained(network)
         with freshness.receiving(network, weights), freshness.keeping_own_draws(network, weights):
             report = loading.load_weights(network, weights)
-        pacing.note_start(network, report)
+        pacing.note_start(network, weights, report)
         # `full_rate_parameters` is this run's, and reaches DDP workers and last.pt. A later run does not inherit it.
-        new = vars(network).pop("new_parameters", getattr(weights, "new_parameters", None))
-        if self.resume:
-            new = getattr(weights, "full_rate_parameters", None)
-        elif self.args.optimizer != "auto" or getattr(weights, "names", None) != self.data["names"]:
-            new = None
-        if new is not None:
-            network.full_rate_parameters = new
+        start = vars(network).pop("graft_start", getattr(weights, "graft_start", None))
+        if self.resume and hasattr(weights, "full_rate_parameters"):
+            network.full_rate_parameters = weights.full_rate_parameters
+        # With other classes or another image size, the kept weights have something to learn too.
+        same_task = start and start["imgsz"] == self.args.imgsz and weights.names == self.data["names"]
+        if same_task and self.args.optimizer == "auto" and not self.resume:
+            network.full_rate_parameters = start["new_parameters"]
         return network
 
     def build_optimizer(self, model: Network, *args: Any, **kwargs: Any) -> Any:
