@@ -207,3 +207,9 @@ def test_no_callback_sees_the_overrides(shapes):
         model.add_callback(event, look)
     model.train(data=shapes, **QUICK)
     assert set(seen) == {False}
+
+
+def test_an_export_keeps_ultralytics_threads(monkeypatch):
+    monkeypatch.setattr(cpu, "thread_count", lambda: 9)
+    YOLO(YOLO(CLEAN).export(format="torchscript", imgsz=128)).predict(images()[:1], device="cpu")
+    assert torch.get_num_threads() == cpu.torch_utils.NUM_THREADS < 9

@@ -43,7 +43,8 @@ def export_to(folder: Path, network: Network, export_format: str, imgsz: list[in
     network = deepcopy(network)
     network.pt_path = str(folder / "model.pt")
     with quiet():
-        return str(Exporter(overrides={"format": export_format, "imgsz": imgsz, "mode": "export"})(model=network))
+        arguments = {"format": export_format, "imgsz": imgsz, "batch": 1, "mode": "export"}
+        return str(Exporter(overrides=arguments)(model=network))
 
 
 def exported_output(network: Network, export_format: str, image: Tensor) -> Any:

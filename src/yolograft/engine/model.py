@@ -170,12 +170,12 @@ class YOLO(ultralytics.YOLO):
             # Only with a checkpoint does Ultralytics train the model in memory, and not the file that it came from.
             self.ckpt = self.ckpt or {"epoch": -1}
         trainer = mixed(GraftTrainer, mixed(FastTrainer, trainer or self._smart_load("trainer")))
-        with seams.in_charge(), cpu.idle_cores():
+        with seams.in_charge(), cpu.idle_cores(self.model):
             return super().train(trainer, **{**layout_arguments(self.model), **kwargs})
 
     def val(self, validator: type | None = None, **kwargs: Any) -> Any:
         """Score the model in float32, unless `quantize` says otherwise. The arguments are Ultralytics'."""
-        with cpu.idle_cores():
+        with cpu.idle_cores(self.model):
             return super().val(validator, **{**layout_arguments(self.model), **kwargs})
 
     def export(self, **kwargs: Any) -> str:

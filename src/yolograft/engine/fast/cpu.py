@@ -38,10 +38,10 @@ class LoadFollower:
 
 
 @contextmanager
-def idle_cores() -> Iterator[None]:
+def idle_cores(model: object) -> Iterator[None]:
     """Whenever Ultralytics selects the CPU it sets torch's threads, to one fewer than there are cores."""
     before = torch_utils.NUM_THREADS
-    if is_fast():
+    if is_fast() and isinstance(model, torch.nn.Module):  # an export's runtime has threads of its own on those cores
         torch_utils.NUM_THREADS = thread_count()
     try:
         yield

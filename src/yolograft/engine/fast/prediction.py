@@ -24,7 +24,7 @@ class FastPredictor(Mixin):
     def setup_model(self, model: Any, verbose: bool = True) -> None:
         if self.args.channels_last is None:
             self.args.channels_last = layout_arguments(model).get("channels_last")
-        with cpu.idle_cores():
+        with cpu.idle_cores(model):
             super().setup_model(model, verbose)
         self._follow_load = cpu.LoadFollower()
         if self.args.compile or self.model.format != "pt" or not suits_fast_paths(self.model.backend.model):
@@ -36,7 +36,8 @@ class FastPredictor(Mixin):
             self._replayer = GraphReplayer(self.model.backend.model)
 
     def inference(self, im: Tensor, *args: Any, **kwargs: Any) -> Any:
-        self._follow_load(self.device)
+        if self.model.format == "pt":
+            self._follow_load(self.device)
         run = super().inference
         # Embeddings are compared with each other, heat maps need gradients, and re-identification reads the maps.
         is_plain = not (self.args.embed or self.args.visualize or self.args.augment or args or kwargs)
