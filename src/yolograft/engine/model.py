@@ -17,7 +17,7 @@ from yolograft import zoo
 from yolograft.blocks.plugins import BlockFiles, load_block_files
 from yolograft.engine import exports, folding, freshness, grafting, graphs, networks, saving, seams, stamps, starting
 from yolograft.engine.checkpoints import LooseTensors, as_weights
-from yolograft.engine.fast import cpu
+from yolograft.engine.fast import cpu, exporting
 from yolograft.engine.fast.compatibility import layout_arguments
 from yolograft.engine.fast.prediction import FastPredictor
 from yolograft.engine.fast.training import FastTrainer
@@ -181,7 +181,7 @@ class YOLO(ultralytics.YOLO):
     def export(self, **kwargs: Any) -> str:
         """Export a folded copy of the model. The arguments are Ultralytics'."""
         exports.require_packages(str(kwargs.get("format", "")))
-        return str(super().export(**kwargs))
+        return exporting.export(super().export, self.model, kwargs)
 
     def _smart_load(self, key: str) -> Any:
         stock = super()._smart_load(key)
