@@ -12,13 +12,14 @@ from yolograft.engine import networks
 from yolograft.engine.builder import PROBE_SIZE
 from yolograft.engine.networks import Network
 
-# The others decode boxes inside their heads, take prompts, or predict every pixel, and have not been tried.
+# The others decode boxes inside their heads, take prompts, or predict depths, and have not been tried.
 _PLAIN_NETWORKS = (
     tasks.DetectionModel,
     tasks.SegmentationModel,
     tasks.PoseModel,
     tasks.OBBModel,
     tasks.ClassificationModel,
+    tasks.SemanticSegmentationModel,
 )
 
 
