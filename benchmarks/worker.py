@@ -13,8 +13,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-WARM_UP_STEPS = 3
-
 
 class FinishedError(Exception):
     """Ends a training once it has been timed."""
@@ -60,37 +58,37 @@ def fork_graph(name: str) -> str:
 
 
 def train(model: Any, job: dict[str, Any]) -> float:
-    """Return seconds for each image, with loading, augmentation, loss, optimiser and EMA."""
+    """Return seconds for each training image in the last of some whole epochs, with their validation and saving."""
     from ultralytics.engine import trainer
 
     trainer.check_amp = lambda model: next(model.parameters()).is_cuda  # the real check downloads a model
-    ends = []
+    starts = []
 
-    def step_ended(running: Any) -> None:
-        running.loss.item()  # wait for a GPU
-        ends.append(time.perf_counter())
-        if len(ends) > WARM_UP_STEPS + job["steps"]:
+    def epoch_started(running: Any) -> None:
+        starts.append(time.perf_counter())
+        if len(starts) > job["epochs"]:
             raise FinishedError
 
-    model.add_callback("on_train_batch_end", step_ended)
+    model.add_callback("on_train_epoch_start", epoch_started)
     with suppress(FinishedError):
-        model.train(data=job["data"], epochs=100, val=False, save=False, plots=False, **job["options"])
-    return (ends[-1] - ends[WARM_UP_STEPS]) / job["steps"] / job["options"]["batch"]
+        model.train(data=job["data"], epochs=100, plots=False, **job["options"])
+    return (starts[-1] - starts[-2]) / len(model.trainer.train_loader.dataset)
 
 
 def predict(model: Any, job: dict[str, Any]) -> float:
     """Return seconds for each image of a folder, with reading, resizing and NMS."""
     times = []
-    for _ in range(1 + job["passes"]):  # the first pass warms up
+    for _ in range(1 + job["passes"]):  # the first pass warms up, and counts only if it is the only one
         began = time.perf_counter()
         count = sum(1 for _ in model.predict(job["source"], stream=True, verbose=False, **job["options"]))
         times.append((time.perf_counter() - began) / count)
-    return statistics.median(times[1:])
+    return statistics.median(times[1:] or times)
 
 
 def main() -> None:
     job = json.loads(sys.argv[1])
-    yolo = interface(job["side"], job["threads"])
+    # OpenVINO takes every core by itself, and torch's threads would only get in its way.
+    yolo = interface(job["side"], 1 if job["work"] == "openvino" else job["threads"])
     if job["work"] == "openvino":
         import openvino
 
