@@ -15,7 +15,7 @@ from ultralytics.models.yolo.detect import DetectionValidator
 import yolograft
 from yolograft import YOLO
 from yolograft.engine.builder import inputs_of
-from yolograft.engine.fast import cpu, depthwise, precision, recompute
+from yolograft.engine.fast import cpu, depthwise, precision, recompute, stepping
 from yolograft.engine.fast.packed import packed_convolutions
 from yolograft.engine.networks import graph_of
 from yolograft.engine.samples import row_outputs
@@ -56,6 +56,23 @@ def test_recomputing_batch_norm_gives_torchs_gradients_and_statistics(layout, dt
 
     expected = results(plain, nn.functional.silu(plain(x)))
     assert max(map(error, results(ours, recompute.normalise_and_activate(ours, x)), expected)) < tolerance
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_fused_steps_are_torchs_own_and_leave_no_trace(resumed):
+    plain, x = nn.Conv2d(4, 8, 3), torch.randn(2, 4, 6, 6)
+    fused = deepcopy(plain).to(memory_format=torch.channels_last)
+    optimizers = [torch.optim.AdamW(conv.parameters(), lr=0.1) for conv in (plain, fused)]
+    stepping.fuse_steps(optimizers[1])
+    for step in range(3):
+        if resumed and step == 1:  # from a run that was not channels-last
+            optimizers[1].load_state_dict(deepcopy(optimizers[0].state_dict()))
+        for conv, optimizer in zip((plain, fused), optimizers, strict=True):
+            optimizer.zero_grad()
+            conv(x).square().sum().backward()
+            optimizer.step()
+    assert error(fused.weight, plain.weight) < 1e-4
+    assert optimizers[1].state_dict()["param_groups"] == optimizers[0].state_dict()["param_groups"]
 
 
 @pytest.mark.shared
@@ -142,10 +159,17 @@ def test_the_fast_prediction_path_keeps_the_score(checkpoint, bccd):
 
 
 @needs_bfloat16
-@pytest.mark.parametrize("name", ["yolov13n-seg", "yolo26n-pose", "yolo11n-obb", "yolo26n-cls", "yolov10n", "yolov9t"])
+@pytest.mark.parametrize(
+    ("name", "folded"),
+    [
+        *((name, True) for name in ("yolov13n-seg", "yolo26n-pose", "yolo11n-obb", "yolo26n-cls", "yolov9t")),
+        *((name, False) for name in ("yolov13n", "yolo26n-GCBlock", "yolov10n", "yolo26n-sem")),
+    ],
+)
 @torch.no_grad()
-def test_packed_convolutions_give_each_rows_output(name):
-    network = as_if_trained(YOLO(f"{name}.yaml")).fuse().model.to(memory_format=torch.channels_last)
+def test_packed_convolutions_give_each_rows_output(name, folded):
+    model = as_if_trained(YOLO(f"{name}.yaml"))
+    network = (model.fuse() if folded else model).model.to(memory_format=torch.channels_last)
     graph, plain = graph_of(network), row_outputs(network, images())
     with precision.in_bfloat16(network, packed_convolutions(network)):
         assert {tensor.dtype for tensor in tensors_in(network(images()))} == {torch.float32}

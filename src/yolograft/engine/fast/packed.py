@@ -1,40 +1,56 @@
-"""Folded convolutions as single oneDNN calls: kernels rounded and laid out once, and SiLU done in the same pass."""
+"""Convolutions in eval mode as single oneDNN calls: kernels laid out once, with BatchNorm and activation fused in."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
 from ultralytics.nn.modules import Conv, DWConv
 
 from yolograft.blocks import DSConv, GCBlock
+from yolograft.blocks.algebra import Affine
 from yolograft.blocks.conv import ConvNorm
 from yolograft.engine.fast.precision import Override, unchanged
 from yolograft.engine.networks import Network
 
-# Once folded, each of these ends in this convolution and then `act`.
+# Each of these ends in this convolution, then `bn` unless it is folded, and then `act`.
 _LAST_CONV = {Conv: "conv", DWConv: "conv", ConvNorm: "conv", DSConv: "pw", GCBlock: "reparam_3x3"}
+_FUSED_ACTIVATIONS: dict[type, str] = {nn.SiLU: "swish", nn.ReLU: "relu"}
 
 
 def packed_convolutions(network: Network) -> list[Override]:
-    overrides: list[Override] = []
-    for path, owner in network.named_modules():
-        ends_in_silu = type(getattr(owner, "act", None)) is nn.SiLU and getattr(owner, "bn", None) is None
-        for name, conv in owner.named_children():
-            if type(conv) is not nn.Conv2d or path.endswith(".dfl"):  # that one decodes boxes
-                continue
-            if conv.padding_mode == "zeros" and not isinstance(conv.padding, str):
-                with_silu = ends_in_silu and _LAST_CONV.get(type(owner)) == name
-                overrides.append((conv, "forward", _Packed(conv, with_silu)))
-                overrides += [(owner, "act", unchanged)] if with_silu else []
-    return overrides
+    """The overrides hold a copy of the weights as they are now."""
+    owners = (owner for path, owner in network.named_modules() if not path.endswith(".dfl"))  # that one decodes boxes
+    return [override for owner in owners for override in _overrides_in(owner)]
+
+
+def _overrides_in(owner: nn.Module) -> Iterator[Override]:
+    if type(owner) is GCBlock and owner.reparam_3x3 is None and owner.padding_mode == "zeros":
+        folded = deepcopy(owner)
+        folded.reparameterize()
+        for part, name, function in _overrides_in(folded):
+            part.__dict__[name] = function
+        yield owner, "forward", folded.forward
+    for name, conv in owner.named_children():
+        if type(conv) is not nn.Conv2d or conv.padding_mode != "zeros" or isinstance(conv.padding, str):
+            continue
+        affine, activation, norm = Affine.of(conv), "none", getattr(owner, "bn", None)
+        if _LAST_CONV.get(type(owner)) == name and (norm is None or type(norm) is nn.BatchNorm2d):
+            if norm is not None:
+                affine = affine.normalised(norm)
+                yield norm, "forward", unchanged
+            if type(owner.act) in _FUSED_ACTIVATIONS:
+                activation = _FUSED_ACTIVATIONS[type(owner.act)]
+                yield owner, "act", unchanged
+        yield conv, "forward", _Packed(conv, affine, activation)
 
 
 class _Packed:
-    def __init__(self, conv: nn.Conv2d, with_silu: bool) -> None:
+    def __init__(self, conv: nn.Conv2d, affine: Affine, activation: str) -> None:
         self.geometry = [list(conv.padding), list(conv.stride), list(conv.dilation), conv.groups]
-        self.kernel = conv.weight.detach().bfloat16()
-        self.bias = None if conv.bias is None else conv.bias.detach().bfloat16()
-        self.activation = "swish" if with_silu else "none"
+        self.kernel, self.bias, self.activation = affine.kernel.bfloat16(), affine.bias.bfloat16(), activation
 
     def __call__(self, x: Tensor) -> Tensor:
         # These are the operators that torch.compile emits, without its minutes of compiling.

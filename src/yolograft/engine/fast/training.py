@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,8 +11,9 @@ import torch
 from ultralytics.utils import LOGGER
 from ultralytics.utils.torch_utils import unwrap_model
 
-from yolograft.engine.fast import cpu, precision
+from yolograft.engine.fast import cpu, memory, precision, stepping
 from yolograft.engine.fast.compatibility import suits_fast_paths
+from yolograft.engine.fast.packed import packed_convolutions
 from yolograft.engine.mixins import Mixin
 from yolograft.weights.layout import suits_channels_last
 
@@ -20,9 +21,15 @@ from yolograft.weights.layout import suits_channels_last
 class FastTrainer(Mixin):
     """Goes in front of a task's trainer. It obeys `amp` and `channels_last`, which Ultralytics ignores here."""
 
+    _bfloat16 = False
+
     @cached_property
     def _batch(self) -> ExitStack:
         return ExitStack()
+
+    def train(self) -> Any:
+        with memory.reusing_freed_memory() if cpu.has_fast_layout(self.device) else nullcontext():
+            return super().train()
 
     def set_model_attributes(self) -> None:
         """This is the first call after the model is on its device, and before the optimiser and the EMA hold it."""
@@ -40,9 +47,7 @@ class FastTrainer(Mixin):
     def build_optimizer(self, *args: Any, **kwargs: Any) -> Any:
         optimizer = super().build_optimizer(*args, **kwargs)
         if self._channels_last:
-            for group in optimizer.param_groups:
-                if "foreach" in group:
-                    group["foreach"] = True
+            stepping.fuse_steps(optimizer)
         return optimizer
 
     def run_callbacks(self, event: str) -> None:
@@ -59,8 +64,13 @@ class FastTrainer(Mixin):
         run_callbacks(event)
         if event in ("on_train_batch_start", "on_val_batch_start"):
             self._follow_load(self.device)
-            is_training = event == "on_train_batch_start"
-            if self._bfloat16 and (is_training or self.validator.training):  # the final score is in float32
-                self._batch.enter_context(
-                    precision.in_bfloat16(unwrap_model(self.model) if is_training else self.ema.ema)
-                )
+        if not self._bfloat16:
+            return
+        if event == "on_train_batch_start":
+            self._batch.enter_context(precision.in_bfloat16(unwrap_model(self.model)))
+        elif event == "on_val_start" and self.validator.training:  # the final score is in float32
+            self._packed = packed_convolutions(self.ema.ema)
+        elif event == "on_val_batch_start" and self.validator.training:
+            self._batch.enter_context(precision.in_bfloat16(self.ema.ema, self._packed))
+        elif event == "on_val_end":
+            self._packed = []
