@@ -50,9 +50,14 @@ class _IdleCores:
 _idle_cores = _IdleCores()
 
 
+def thread_limit() -> int:
+    """Return OMP_NUM_THREADS if the user set it, and otherwise 0."""
+    return int(_ASKED_FOR) if _ASKED_FOR.isdecimal() else 0
+
+
 def thread_count() -> int:
-    """Return OMP_NUM_THREADS if the user set it. Otherwise the answer follows the machine's load."""
-    if _ASKED_FOR.isdecimal() and int(_ASKED_FOR):
-        return int(_ASKED_FOR)
+    """Return the user's limit if there is one. Otherwise the answer follows the machine's load."""
+    if thread_limit():
+        return thread_limit()
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(min(allowed, _idle_cores(), _MAX_THREADS), 1)

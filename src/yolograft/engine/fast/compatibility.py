@@ -27,6 +27,12 @@ def suits_fast_paths(network: Network) -> bool:
     return type(network) in _PLAIN_NETWORKS and not _has_foreign_blocks(network)
 
 
+def suits_any_shape(network: Network) -> bool:
+    """Whether one traced graph can serve every shape. A head without NMS picks a fixed number of boxes."""
+    is_fixed = type(network) is tasks.ClassificationModel or getattr(network, "end2end", False)
+    return suits_fast_paths(network) and not is_fixed
+
+
 def layout_arguments(network: Any) -> dict[str, bool]:
     """Ultralytics turns channels-last on by itself, and a pasted block that calls `view` may fail in it."""
     if not (networks.is_ours(network) and _has_foreign_blocks(network)):

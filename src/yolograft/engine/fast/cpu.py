@@ -32,7 +32,15 @@ class LoadFollower:
         self.count = torch.get_num_threads()
 
     def __call__(self, device: torch.device) -> None:
-        if is_fast() and device.type == "cpu" and self.count != (count := thread_count()):
+        if is_fast() and device.type == "cpu":
+            self._use(thread_count())
+
+    def spare_a_core(self) -> None:
+        """Call this instead while another runtime computes. Torch's threads would spin, waiting for a core."""
+        self._use(min(self.count, torch_utils.NUM_THREADS))
+
+    def _use(self, count: int) -> None:
+        if count != self.count:
             self.count = count
             torch.set_num_threads(count)
 

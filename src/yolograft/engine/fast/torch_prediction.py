@@ -1,13 +1,17 @@
-"""The fast paths of prediction: bfloat16 on a CPU that has it, and CUDA graphs on a GPU."""
+"""The fast paths of predicting in torch: bfloat16 on a CPU that has it, and CUDA graphs on a GPU."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
-from torch import Tensor
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
 
-from yolograft.engine.fast import cpu, precision
+from yolograft.engine.fast import cpu, precision, suppression
 from yolograft.engine.fast.compatibility import layout_arguments, suits_fast_paths
 from yolograft.engine.fast.cuda_graphs import GraphReplayer, can_replay
 from yolograft.engine.fast.packed import packed_convolutions
@@ -15,11 +19,12 @@ from yolograft.engine.mixins import Mixin
 from yolograft.threads import is_fast
 
 
-class FastPredictor(Mixin):
-    """Goes in front of a task's predictor, whose model is a folded copy that nobody else holds."""
+class TorchPredictor(Mixin):
+    """A predictor's model is a folded copy that nobody else holds."""
 
     _packed: Sequence[precision.Override] = ()
     _replayer: GraphReplayer | None = None
+    _parts: Sequence[nn.Module] = ()  # of a network that suits the fast paths
 
     def setup_model(self, model: Any, verbose: bool = True) -> None:
         if self.args.channels_last is None:
@@ -27,6 +32,8 @@ class FastPredictor(Mixin):
         with cpu.idle_cores(model):
             super().setup_model(model, verbose)
         self._follow_load = cpu.LoadFollower()
+        self._is_fast_cpu = is_fast() and self.model.format in ("pt", "onnx", "openvino") and str(self.device) == "cpu"
+        self.done_warmup |= self._is_fast_cpu  # where a warm-up only imports torchvision
         if self.args.compile or self.model.format != "pt" or not suits_fast_paths(self.model.backend.model):
             return
         self._parts = list(self.model.backend.model.modules())
@@ -35,19 +42,34 @@ class FastPredictor(Mixin):
         if is_fast() and can_replay(self.model.backend.model, self.device):
             self._replayer = GraphReplayer(self.model.backend.model)
 
+    def preprocess(self, im: Any) -> Tensor:
+        """Leave the pixels interleaved, which is how the fast paths read them."""
+        is_photograph = not isinstance(im, Tensor) and all(x.shape[-1] == 3 and x.dtype == np.uint8 for x in im)
+        if not (self._reads_interleaved() and is_photograph and self.args.task != "classify"):
+            return super().preprocess(im)
+        rgb = np.stack([cv2.cvtColor(image, cv2.COLOR_BGR2RGB) for image in self.pre_transform(im)])
+        return torch.from_numpy(np.divide(rgb, 255, dtype=np.float32)).permute(0, 3, 1, 2)
+
+    def _reads_interleaved(self) -> bool:
+        return bool(self._packed)
+
     def inference(self, im: Tensor, *args: Any, **kwargs: Any) -> Any:
         if self.model.format == "pt":
             self._follow_load(self.device)
         run = super().inference
-        # Embeddings are compared with each other, heat maps need gradients, and re-identification reads the maps.
-        is_plain = not (self.args.embed or self.args.visualize or self.args.augment or args or kwargs)
-        if not (self._packed or self._replayer) or not is_plain or self._is_watched():
+        if not (self._packed or self._replayer) or args or kwargs or not self._is_plain():
             return run(im, *args, **kwargs)
         if self._replayer:
             return self._replayer(run, im)
         with precision.in_bfloat16(self.model.backend.model, self._packed):
             return run(im)
 
-    def _is_watched(self) -> bool:
-        """Whether a hook reads what a layer computes. A replay would not call it, and it expects float32."""
-        return any(part._forward_hooks or part._forward_pre_hooks for part in self._parts)
+    def postprocess(self, *args: Any, **kwargs: Any) -> Any:
+        with suppression.by_opencv() if self._is_fast_cpu else nullcontext():
+            return super().postprocess(*args, **kwargs)
+
+    def _is_plain(self) -> bool:
+        """Whether only the output is wanted. Embeddings, heat maps and hooks read the layers, and expect float32."""
+        if self.args.embed or self.args.visualize or self.args.augment:
+            return False
+        return not any(part._forward_hooks or part._forward_pre_hooks for part in self._parts)

@@ -1,0 +1,93 @@
+"""OpenVINO graphs that take any shape of image, so that a photograph need not be padded to a square."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from ultralytics.nn.modules import DFL
+
+from yolograft.engine import exports, samples
+from yolograft.engine.networks import Network
+from yolograft.weights.change import tensors_in
+
+Graph = Any  # an openvino.Model
+_TOLERANCE = 1e-3
+
+
+@contextmanager
+def decoding_in_float32(network: Network) -> Iterator[None]:
+    """OpenVINO keeps float32 only after the last convolution, and Ultralytics decodes distances with one."""
+    decoders = [part for part in network.modules() if type(part) is DFL]
+    for decoder in decoders:
+        vars(decoder)["forward"] = partial(_expected_distances, decoder)
+    try:
+        yield
+    finally:
+        for decoder in decoders:
+            del vars(decoder)["forward"]
+
+
+def _expected_distances(decoder: nn.Module, logits: Tensor) -> Tensor:
+    bins = decoder.get_parameter("conv.weight").view(-1, 1)
+    return (logits.view(logits.shape[0], 4, bins.shape[0], -1).softmax(2) * bins).sum(2)
+
+
+def read(file: Path) -> Graph:
+    import openvino  # type: ignore[import-untyped]
+
+    core = openvino.Core()
+    core.set_property({"ENABLE_MMAP": False})  # or the file could not be written again while the graph lives
+    return core.read_model(file)
+
+
+def convert(network: Network) -> Graph | None:
+    """Return a folded network as a graph, or None if OpenVINO cannot compute it at every shape."""
+    from ultralytics.utils.export.openvino import torch2openvino
+
+    traced = _for_tracing(network)
+    with exports.quiet(), decoding_in_float32(traced), torch.no_grad():
+        try:
+            graph = torch2openvino(traced, _probe(network, 2, 2)[:1], dynamic=True)
+        except Exception:  # it has a class for each stage that can meet an operation that it lacks
+            return None
+    return graph if takes_any_shape(graph, network) else None
+
+
+def takes_any_shape(graph: Graph, network: Network) -> bool:
+    """Tracing can turn a size into a constant, so compare with the folded `network` at a shape that was not traced."""
+    import openvino
+
+    image, trial = _probe(network, 3, 5), graph.clone()
+    with torch.no_grad():
+        expected = list(tensors_in(_for_tracing(network)(image)))
+    try:
+        trial.reshape(list(image.shape))
+        compiled = openvino.Core().compile_model(trial, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    except RuntimeError:
+        return False
+    actual = [torch.from_numpy(output) for output in compiled(image.numpy()).values()]
+    return len(actual) == len(expected) and all(map(_agree, actual, expected))
+
+
+def _agree(actual: Tensor, expected: Tensor) -> bool:
+    if actual.shape != expected.shape:
+        return False
+    return torch.isclose(actual.float(), expected.float(), _TOLERANCE, _TOLERANCE).float().mean().item() > 0.999
+
+
+def _for_tracing(network: Network) -> Network:
+    traced = exports.as_exported(network).to(memory_format=torch.contiguous_format).requires_grad_(False)
+    vars(traced.model[-1]).update(format="openvino", dynamic=True)
+    return traced
+
+
+def _probe(network: Network, rows: int, columns: int) -> Tensor:
+    cell = max(int(network.stride.max()), 32)
+    images = samples.photographs(network.yaml.get("channels", 3), cell * max(rows, columns))
+    return images[:, :, : cell * rows, : cell * columns].contiguous()
