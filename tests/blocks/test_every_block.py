@@ -8,7 +8,7 @@ from torch import nn
 
 from yolograft import YOLO
 from yolograft.blocks import registry
-from yolograft.engine import exports
+from yolograft.engine import exports, stock_blocks
 from yolograft.engine.builder import inputs_of
 from yolograft.engine.samples import row_outputs
 from yolograft.inspect.check import check
@@ -19,7 +19,8 @@ from support import as_if_trained, error, images, scores, write
 ROW = 5
 SOURCES = {1: "3", 2: "[3, 3]", 3: "[2, 3, 4]"}
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-pytestmark = pytest.mark.parametrize("spec", registry.registered(), ids=lambda spec: spec.name)
+BLOCKS = [spec for spec in registry.registered() if not stock_blocks.is_head(spec.module)]
+pytestmark = pytest.mark.parametrize("spec", BLOCKS, ids=lambda spec: spec.name)
 
 
 @pytest.fixture
@@ -59,7 +60,7 @@ def test_folding_works_in_half_precision(model, device):
     block, x = block_and_input(model, device)
     folded = deepcopy(block).half()
     fold_blocks(folded)
-    assert {parameter.dtype for parameter in folded.parameters()} == {torch.float16}
+    assert all(parameter.dtype == torch.float16 for parameter in folded.parameters())
     assert error(folded(half(x)), block(x)) < 2e-2
 
 
@@ -67,11 +68,12 @@ def test_folding_works_in_half_precision(model, device):
 @pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
 def test_trains_under_autocast(model, device, precision):
     block, x = block_and_input(model, device)
+    inputs = [each.requires_grad_() for each in (x if isinstance(x, list) else [x])]
     with torch.autocast(device, precision):
         output = block(x)
     output.float().square().mean().backward()
     assert error(output, block(x)) < 0.1
-    assert all(parameter.grad.isfinite().all() for parameter in block.parameters())
+    assert all(parameter.grad.isfinite().all() for parameter in [*inputs, *block.parameters()])
 
 
 def test_survives_saving(model):

@@ -16,10 +16,11 @@ from yolograft.blocks.conv import ConvNorm, PaddingMode
 from yolograft.blocks.paths import Path, merge_paths, silence, single_path
 from yolograft.blocks.registry import block
 
+PAPER = "Golden Cudgel Network, arXiv 2503.03325"
 MAX_POINTWISE_DEPTH = 4
 
 
-@block(aliases=["GCConv"], paper="Golden Cudgel Network, arXiv 2503.03325")
+@block(aliases=["GCConv"], paper=PAPER, reserved=True)
 class GCBlock(nn.Module):
     """Train as a sum of linear paths, and fold into one 3×3 convolution.
 

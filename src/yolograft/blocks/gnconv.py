@@ -12,7 +12,7 @@ from yolograft.blocks.registry import block
 _KERNEL_SIZE = 7
 
 
-@block(paper="HorNet, arXiv 2207.14284")
+@block(paper="HorNet, arXiv 2207.14284", reserved=True)
 class GnConv(nn.Module):
     """Multiply a running value by `order` depthwise gates of doubling width. Keeps the shape.
 

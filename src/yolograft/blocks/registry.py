@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar, overload
 
 from torch import nn
@@ -31,10 +31,17 @@ class BlockSpec:
     inputs: int = 1
     aliases: tuple[str, ...] = ()
     paper: str = ""
+    more_inputs: bool = False  # whether `inputs` is only the least
+    reserved: bool = False
 
     @property
     def is_bundled(self) -> bool:
         return self.module.__module__.startswith("yolograft.")
+
+    @property
+    def gives_way(self) -> bool:
+        """Whether a user's own block of the same name takes its place. People have pasted their own SE for years."""
+        return self.is_bundled and not self.reserved
 
     @property
     def row_parameters(self) -> list[inspect.Parameter]:
@@ -64,6 +71,8 @@ def block(
     aliases: Iterable[str] = ...,
     paper: str = ...,
     inputs: int = ...,
+    more_inputs: bool = ...,
+    reserved: bool = ...,
     in_channels: str | None = ...,
     out_channels: str | None = ...,
     repeats: str | None = ...,
@@ -78,6 +87,8 @@ def block(
     aliases: Iterable[str] = (),
     paper: str = "",
     inputs: int = 1,
+    more_inputs: bool = False,
+    reserved: bool = False,
     in_channels: str | None = "",
     out_channels: str | None = "",
     repeats: str | None = "",
@@ -85,7 +96,8 @@ def block(
     """Let graphs and grafts name an `nn.Module`.
 
     `in_channels`, `out_channels` and `repeats` name the constructor's parameters for these, or are None where it has
-    none. Left out, they are recognised by their usual names. `inputs` is how many rows the block reads.
+    none. Left out, they are recognised by their usual names. `inputs` is how many rows the block reads or, with
+    `more_inputs`, the least. A bundled block that is not `reserved` gives its name up to a user's.
 
     Example:
         @yolograft.block
@@ -111,6 +123,8 @@ def block(
             inputs,
             tuple(aliases),
             paper,
+            more_inputs,
+            reserved,
         )
         add(spec)
         return module
@@ -121,10 +135,13 @@ def block(
 def add(spec: BlockSpec) -> BlockSpec:
     """Register `spec`. Defining the same class again, as a notebook does, replaces it."""
     spellings = [spelling.lower() for spelling in (spec.name, *spec.aliases)]
-    for spelling in spellings:
-        taken = _BLOCKS.get(spelling)
-        if taken and _origin(taken) != _origin(spec):
+    rivals = {taken for spelling in spellings if (taken := find(spelling)) and _origin(taken) != _origin(spec)}
+    for taken in rivals:
+        if spec.is_bundled or not taken.gives_way:
             raise BlockError(f"The name {spec.name} is taken by {_origin(taken)}. Use @block(name=...) for another.")
+    for taken in rivals:  # each goes on under the spellings that are left to it
+        if left := [each for each in (taken.name, *taken.aliases) if each.lower() not in spellings]:
+            _BLOCKS.update(dict.fromkeys(map(str.lower, left), replace(taken, name=left[0], aliases=tuple(left[1:]))))
     _BLOCKS.update(dict.fromkeys(spellings, spec))
     return spec
 

@@ -15,6 +15,7 @@ from ultralytics.nn.modules import Conv
 from ultralytics.utils import LOGGER
 
 from yolograft.blocks.activation import make_activation
+from yolograft.blocks.norms import pin_batch_norms
 from yolograft.engine import arguments, catalogue
 from yolograft.engine.layers import make_layer, probe
 from yolograft.errors import GraphError, RowError, YolograftError
@@ -87,6 +88,8 @@ class Builder:
         x = inputs_of(row, [each.output for each in self.built], self.image)
         with _activation_of(self.graph), _at_most(MAX_PARAMETERS - self.parameters):
             layer = make_layer(row, x, self.graph)
+        if "batch_norm" in self.graph.settings:
+            pin_batch_norms(layer, **self.graph.settings["batch_norm"])
         return Built(row, layer, None if is_head else probe(layer, x))
 
     def _explain(self, row: Row, error: Exception) -> str:

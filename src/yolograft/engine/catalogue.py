@@ -8,7 +8,7 @@ from inspect import Parameter
 from torch import nn
 
 from yolograft.blocks import plugins, registry
-from yolograft.engine import stock_blocks
+from yolograft.engine import gcnet_head, stock_blocks  # noqa: F401 (the head registers itself)
 from yolograft.errors import BlockError, did_you_mean
 
 
@@ -32,6 +32,8 @@ def lookup(name: str, attention: str = "yolo12") -> Entry:
     if stock_name is None:
         plugins.load_entry_points()
     spec = registry.find("A2C2fV13" if (stock_name, attention) == ("A2C2f", "yolov13") else name)
+    if spec and stock_name and spec.gives_way:  # to a class that a script has put among Ultralytics' own
+        spec = None
     if spec and stock_name and spec.name.lower() == stock_name.lower():
         raise BlockError(f"your block {spec.name} has the name of one of Ultralytics'. Use @block(name=...) on it.")
     if spec:

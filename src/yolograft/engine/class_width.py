@@ -11,7 +11,7 @@ from ultralytics.nn.modules import Detect
 
 def class_layer(tensors: Mapping[str, Tensor], rows: int) -> Tensor | None:
     """Return the kernel that gives the class scores in a state dict, as [classes, width, 1, 1]."""
-    keys = (f"model.{rows - 1}.{branch}cv3.0.2.weight" for branch in ("", "one2one_"))
+    keys = (f"model.{rows - 1}.{layer}.weight" for layer in ("cv3.0.2", "one2one_cv3.0.2", "classifier.1"))
     return next((tensors[key] for key in keys if key in tensors), None)
 
 

@@ -14,6 +14,7 @@ from yolograft.errors import CheckpointError
 from yolograft.graph.reading import graph_from_dict
 from yolograft.graph.value import Graph
 from yolograft.weights import pickles
+from yolograft.weights.folding import are_folded
 
 # Ultralytics has renamed these, and knows the old names.
 _RENAMED = ("ultralytics.nn.modules.block.Silence", "ultralytics.nn.tasks.YOLOv10DetectionModel")
@@ -43,7 +44,7 @@ def open_fork_checkpoint(file: Path) -> dict[str, Any]:
     values["attention"] = "yolov13" if any(".attn.qk." in key for key in tensors) else "yolo12"
     values["scale"] = values.get("scale") or next(iter(values.get("scales") or [""]))  # the forks' own fallback
     graph = _with_pickled_activations(graphs.canonical(graph_from_dict(values)), pickled)
-    network = records.assemble(graph, tensors, folded=not any(".bn." in key for key in tensors), end2end=False)
+    network = records.assemble(graph, tensors, folded=are_folded(tensors), end2end=False)
     _require_same_behaviour(graph, pickled, network)
     networks.set_attributes(network, records.metadata_of(pickled))
     # The optimiser's state is left behind: it lists parameters in the order of the fork's classes.

@@ -96,7 +96,7 @@ def _block(row: Row, x: Any, graph: Graph, out_channels: int | None) -> nn.Modul
         if (width := graph.settings.get("class_width")) and class_width.width_of(layer) not in (None, width):
             wider = stock_blocks.build(entry.name, [width, *args[1:]], row.repeats, widths, graph, scaling)
             class_width.take_class_branch(layer, wider)
-        return layer
+        return _pin_in_place_flags(layer) if entry.name.startswith("nn.") else layer
     keywords = {entry.parameters[name].name: _resolved(value, graph) for name, value in bound.items()}
     return _registered_block(entry.spec, keywords, scaling.repeats(row.repeats), x, graph)
 
@@ -107,8 +107,9 @@ def _registered_block(spec: BlockSpec, keywords: dict[str, Any], repeats: int, x
             "it reads one feature map, so its 'from' must be one row number, without brackets. "
             "A block of your own that reads several says so with @block(inputs=2)."
         )
-    if spec.inputs > 1 and len(_listed(x)) != spec.inputs:
-        raise GraphError(f"it reads {spec.inputs} rows, and its 'from' lists {len(_listed(x))}.")
+    count = len(_listed(x))
+    if spec.inputs > 1 and count != spec.inputs and not (spec.more_inputs and count > spec.inputs):
+        raise GraphError(f"it reads {spec.inputs} rows{' or more' * spec.more_inputs}, and its 'from' lists {count}.")
     supplied = {
         spec.input_parameter: [_width(each) for each in x] if spec.inputs > 1 else _width(x),
         spec.repeat_parameter: repeats,

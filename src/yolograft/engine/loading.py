@@ -7,14 +7,14 @@ from dataclasses import replace
 from torch import nn
 from ultralytics.utils import LOGGER
 
-from yolograft.engine import class_width, folding, networks, records, samples, seams, stamps
+from yolograft.engine import class_width, folding, gcnet_weights, networks, records, samples, seams, stamps
 from yolograft.engine.checkpoints import LooseTensors
 from yolograft.engine.networks import Network
 from yolograft.engine.transfer import Transfer
 from yolograft.errors import CheckpointError
 from yolograft.graph.value import Graph
 from yolograft.weights.carry import shapes_of
-from yolograft.weights.folding import fold_blocks
+from yolograft.weights.folding import are_folded, fold_blocks
 from yolograft.weights.report import Report, RowStart
 
 _SET_BY_THE_DATA = {"nc": 0, "class_width": 0, "channels": 0, "kpt_shape": 0}
@@ -26,6 +26,7 @@ def load_weights(network: Network, weights: nn.Module, verbose: bool = True) -> 
         raise CheckpointError("This model is folded. Load the weights first, and fold it afterwards.")
     if not isinstance(weights, LooseTensors) and not hasattr(weights, "yaml"):
         weights = LooseTensors(weights.state_dict())
+    weights = recognised(weights, networks.graph_of(network))
     if isinstance(weights, LooseTensors):
         report = _load_by_keys(network, weights)
     else:
@@ -44,14 +45,29 @@ def class_count(weights: nn.Module, graph: Graph) -> int | None:
     if isinstance(weights, LooseTensors):
         kernel = class_width.class_layer(weights.tensors, len(graph.rows))
         return None if kernel is None else len(kernel)
-    has_graph = hasattr(weights, "yaml") and networks.graph_of(weights).rows[-1].block == graph.rows[-1].block
-    return networks.graph_of(weights).settings["nc"] if has_graph else None
+    own = networks.graph_of(weights) if hasattr(weights, "yaml") else None
+    return own.settings["nc"] if own and own.rows[-1].block == graph.rows[-1].block else None
+
+
+def recognised(weights: nn.Module, graph: Graph) -> nn.Module:
+    """Return the weights of GCNet's authors as a network, in the form that they are in, and any others as they are."""
+    if not (isinstance(weights, LooseTensors) and gcnet_weights.are_the_authors(weights.tensors)):
+        return weights
+    for own, tensors in gcnet_weights.placements(weights.tensors, graph):
+        try:
+            network = from_folded_tensors(own, LooseTensors(tensors)) or records.assemble(own, tensors, False, False)
+        except CheckpointError as error:
+            misfit = error
+            continue
+        network.names = getattr(weights, "names", network.names)
+        return network.eval()
+    raise CheckpointError(f"These GCNet weights cannot be loaded: {misfit}")
 
 
 def from_folded_tensors(graph: Graph, weights: LooseTensors) -> Network | None:
     """Return the folded network that `weights` belong to, or None if they are in training form."""
     tensors = weights.tensors
-    if not any(".bn." in key for key in tensors):
+    if are_folded(tensors):
         return records.assemble(graph, tensors, folded=True, end2end=any(".one2one_cv2." in key for key in tensors))
     deployed = {key.rpartition(".reparam_3x3.")[0] for key in tensors if ".reparam_3x3." in key}
     if not deployed:

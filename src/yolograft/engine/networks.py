@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from ultralytics.nn import tasks
 
-from yolograft.engine import class_width, graphs, stamps
+from yolograft.engine import catalogue, class_width, graphs, stamps
 from yolograft.engine.builder import Builder, parse_graph
 from yolograft.errors import GraphError
 from yolograft.graph.reading import graph_from_dict
@@ -42,7 +42,7 @@ def build_network(graph: Graph, verbose: bool = False) -> Network:
     if graphs.our_graph(values) is None:
         with seeded(0):
             Builder(graph).build()  # Ultralytics builds this one, but its errors would not name the row
-    head = getattr(tasks, graph.rows[-1].block, object)
+    head = catalogue.lookup(graph.rows[-1].block).module
     kind = next(network for base, network in _NETWORK_FOR_HEAD if issubclass(head, base))
     if kind is tasks.PoseModel and "kpt_shape" not in graph.settings:
         raise GraphError(f"{graph.name} has a pose head but no keypoints. Add a line like 'kpt_shape: [17, 3]'.")

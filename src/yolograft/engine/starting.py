@@ -10,17 +10,21 @@ from yolograft.engine.checkpoints import LooseTensors
 from yolograft.engine.networks import Network
 from yolograft.weights.report import Report
 
-_PLACEHOLDER_CLASSES = 80  # COCO's, which every published graph has
+_COCO, _CITYSCAPES = 80, 19  # the classes that published graphs are written with
 
 
 def started_from(network: Network, weights: nn.Module) -> tuple[Network, Report | None]:
     """Return `network`, or one like it, holding `weights`."""
     graph = networks.graph_of(network)
+    given, weights = weights, loading.recognised(weights, graph)
+    if weights is not given and folding.is_folded(weights):
+        return weights, None
     loose = weights.tensors if isinstance(weights, LooseTensors) else {}
     if freshness.is_untrained(network):
         classes = loading.class_count(weights, graph)
-        if graph.settings["nc"] == _PLACEHOLDER_CLASSES and classes not in (None, _PLACEHOLDER_CLASSES):
-            LOGGER.info(f"{graph.name} takes the {classes} classes of these weights, in place of COCO's 80.")
+        placeholder = _CITYSCAPES if network.task == "semantic" else _COCO
+        if graph.settings["nc"] == placeholder and classes not in (None, placeholder):
+            LOGGER.info(f"{graph.name} takes the {classes} classes of these weights, in place of its {placeholder}.")
             graph = graph.with_settings(nc=classes)
         # Built from a fixed seed, because a row that starts from an old one keeps some of what it drew.
         network = networks.with_tensors(graph, loose)

@@ -46,7 +46,7 @@ def find(name: str) -> type[nn.Module] | None:
 
 
 def is_head(module: type[nn.Module]) -> bool:
-    return module.__module__ == tasks.Detect.__module__
+    return any(base.__module__ == tasks.Detect.__module__ for base in module.__mro__)
 
 
 def takes_repeats(name: str, module: type[nn.Module]) -> bool:

@@ -25,6 +25,11 @@ def _is_counts(value: Any, length: int) -> bool:
     return isinstance(value, list | tuple) and len(value) == length and all(map(is_count, value))
 
 
+def _is_batch_norm(value: Any) -> bool:
+    is_named = isinstance(value, Mapping) and value.keys() == {"eps", "momentum"}
+    return is_named and all(_is_positive(each) and each <= 1 for each in value.values())
+
+
 Rule = tuple[Callable[[Any], bool], str]
 _COUNT: Rule = (is_count, "a whole number above 0")
 _POSITIVE = (_is_positive, "a number above 0")
@@ -40,6 +45,7 @@ _SETTINGS: dict[str, Rule] = {
     "inplace": _FLAG,
     "kpt_shape": (lambda value: _is_counts(value, 2), "[keypoints, values for each], like [17, 3]"),
     "activation": (lambda value: isinstance(value, str), "a torch activation, like nn.ReLU()"),
+    "batch_norm": (_is_batch_norm, "two numbers above 0 and at most 1, like {eps: 1e-5, momentum: 0.1}"),
     "attention": (lambda value: value in ("yolo12", "yolov13"), "yolo12 or yolov13"),
     "class_branch": (lambda value: value in ("depthwise", "full"), "depthwise or full"),
     "scale": (lambda value: isinstance(value, str), "one of the letters under 'scales'"),

@@ -79,14 +79,20 @@ def _export(folded: Network, export_format: str, image: Tensor) -> list[Fault]:
     except Exception as error:
         return [Fault("export", None, f"The export to {export_format} fails: {_first_line(error)}")]
     expected = _prediction(exports.as_exported(folded)(image))
-    # Box coordinates are far larger than scores, and would hide an error in them.
-    parts = [(each[:, :4], each[:, 4:]) if each.ndim == 3 else each for each in (expected, exported)]
-    change = relative_change(*parts)
+    change = _export_change(expected, exported)
     if change is not None and change < EXPORT_TOLERANCE:
         return []
     size = "shape" if change is None else f"by {change:.2%}"
     advice = "Tracing fixes every Python branch and number that depends on the input."
     return [Fault("export", None, f"The export to {export_format} changes the output {size}. {advice}")]
+
+
+def _export_change(expected: Tensor, exported: Tensor) -> float | None:
+    if expected.ndim == 4 and exported.ndim == 3:  # a semantic export that has already chosen each pixel's class
+        classes = expected.argmax(1) if expected.shape[1] > 1 else expected[:, 0] > 0
+        return (classes != exported).float().mean().item() if classes.shape == exported.shape else None
+    # Box coordinates are far larger than scores, and would hide an error in them.
+    return relative_change(*((each[:, :4], each[:, 4:]) if each.ndim == 3 else each for each in (expected, exported)))
 
 
 def _prediction(output: Any) -> Tensor:

@@ -61,7 +61,7 @@ class AttentionBlock(nn.Module):
         return x + self.mlp(x)
 
 
-@block(name="A2C2fV13", paper=PAPER)
+@block(name="A2C2fV13", paper=PAPER, reserved=True)
 class A2C2f(nn.Module):
     """A chain of area-attention pairs. Rows named A2C2f get this block in a graph with `attention: yolov13`.
 

@@ -11,7 +11,7 @@ from yolograft.blocks.registry import block
 from yolograft.blocks.yolov13 import LARGE_SCALES, PAPER
 
 
-@block(paper=PAPER)
+@block(paper=PAPER, reserved=True)
 class DownsampleConv(nn.Module):
     """Average-pool by 2 and, except in scales l and x, double the width."""
 
@@ -23,7 +23,7 @@ class DownsampleConv(nn.Module):
         return self.channel_adjust(functional.avg_pool2d(x, 2))
 
 
-@block(name="FullPAD_Tunnel", paper=PAPER, inputs=2)
+@block(name="FullPAD_Tunnel", paper=PAPER, inputs=2, reserved=True)
 class FullPADTunnel(nn.Module):
     """The first input plus the second times one learned number, which starts at 0."""
 

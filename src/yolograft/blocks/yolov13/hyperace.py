@@ -29,7 +29,7 @@ class ScaleFusion(nn.Module):
         return self.conv_out(torch.cat(resized, dim=1))
 
 
-@block(paper=PAPER, inputs=3)
+@block(paper=PAPER, inputs=3, reserved=True)
 class HyperACE(nn.Module):
     """Fuse P3, P4 and P5, and join two hypergraph branches with a chain of separable units.
 

@@ -10,7 +10,7 @@ from yolograft.blocks.yolov13 import LARGE_SCALES, PAPER
 from yolograft.blocks.yolov13.layouts import Bottleneck, CrossStage, chain
 
 
-@block(paper=PAPER)
+@block(paper=PAPER, reserved=True)
 class DSConv(nn.Module):
     """A depthwise convolution, a 1×1, BatchNorm and SiLU."""
 
@@ -53,7 +53,7 @@ def separable_c3k(channels: int, hidden: int, shortcut: bool, k1: int = 3, k2: i
     return CrossStage(channels, hidden, nn.Sequential(*units))
 
 
-@block(paper=PAPER)
+@block(paper=PAPER, reserved=True)
 class DSC3k2(nn.Module):
     """Ultralytics' C2f layout around separable bottlenecks or, with `dsc3k` and in scales l and x, DSC3k units."""
 
