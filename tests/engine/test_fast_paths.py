@@ -5,17 +5,21 @@ from contextlib import ExitStack
 from copy import deepcopy
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
+from ultralytics.data.augment import LetterBox
 from ultralytics.models.yolo.detect import DetectionValidator
+from ultralytics.utils import ops
 
 import yolograft
 from yolograft import YOLO
 from yolograft.engine.builder import inputs_of
 from yolograft.engine.fast import cpu, depthwise, precision, recompute, stepping
+from yolograft.engine.fast.class_maps import class_map
 from yolograft.engine.fast.packed import packed_convolutions
 from yolograft.engine.networks import graph_of
 from yolograft.engine.samples import row_outputs
@@ -176,6 +180,31 @@ def test_packed_convolutions_give_each_rows_output(name, folded):
         with torch.autocast("cpu", torch.bfloat16):
             for row, layer, expected in zip(graph.rows[:-1], network.model, plain, strict=False):
                 assert error(layer(inputs_of(row, plain, images())), expected) < 0.25
+
+
+@settings(max_examples=40)
+@given(shape=st.tuples(st.integers(1, 300), st.integers(1, 300)), rect=st.booleans(), classes=st.integers(2, 20))
+def test_class_maps_are_ultralytics_own(shape, rect, classes):
+    image = np.zeros((*shape, 3), np.uint8)
+    padded = LetterBox(128, auto=rect)(image=image).shape[:2]
+    logits = torch.randn(classes, padded[0] // 8, padded[1] // 8)
+    expected = ops.scale_masks(nn.functional.interpolate(logits[None], padded, mode="bilinear"), shape)[0].argmax(0)
+    assert (class_map(logits, padded, shape) != expected).sum() <= 1  # rounding may break a tie
+
+
+def test_semantic_prediction_gives_the_plain_masks(monkeypatch):
+    as_if_trained(YOLO("yolo26n-sem.yaml")).save("model.pt")
+    frames = list((images().permute(0, 2, 3, 1) * 255).byte().numpy()[:, :101, :120])
+
+    def masks():
+        results = YOLO("model.pt").predict(frames, imgsz=128, quantize=32, device="cpu")
+        return torch.stack([result.semantic_mask.data for result in results])
+
+    fast = masks()
+    monkeypatch.setenv("YOLOGRAFT_FAST", "0")
+    assert (fast.dtype, fast.shape) == (torch.uint8, (2, 101, 120))
+    assert len(fast.unique()) > 1
+    assert (fast != masks()).sum() <= 2
 
 
 @pytest.mark.gpu

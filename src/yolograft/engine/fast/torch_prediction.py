@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import cv2
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from yolograft.engine.fast import cpu, precision, suppression
+from yolograft.engine.fast.class_maps import class_map
 from yolograft.engine.fast.compatibility import layout_arguments, suits_fast_paths
 from yolograft.engine.fast.cuda_graphs import GraphReplayer, can_replay
 from yolograft.engine.fast.packed import packed_convolutions
@@ -64,9 +64,16 @@ class TorchPredictor(Mixin):
         with precision.in_bfloat16(self.model.backend.model, self._packed):
             return run(im)
 
-    def postprocess(self, *args: Any, **kwargs: Any) -> Any:
-        with suppression.by_opencv() if self._is_fast_cpu else nullcontext():
-            return super().postprocess(*args, **kwargs)
+    def postprocess(self, preds: Any, img: Tensor, orig_imgs: Any, **kwargs: Any) -> Any:
+        if not self._is_fast_cpu:
+            return super().postprocess(preds, img, orig_imgs, **kwargs)
+        if self.args.task == "semantic" and isinstance(preds, Tensor) and preds.ndim == 4 and preds.shape[1] > 1:
+            shapes = {image.shape[:2] for image in orig_imgs} if isinstance(orig_imgs, list) else {img.shape[2:]}
+            if len(shapes) == 1:  # Ultralytics also takes finished maps, and leaves those of its input's size alone
+                preds = torch.stack([class_map(logits.float(), img.shape[2:], *shapes) for logits in preds])
+                img = preds[:, None]
+        with suppression.by_opencv():
+            return super().postprocess(preds, img, orig_imgs, **kwargs)
 
     def _is_plain(self) -> bool:
         """Whether only the output is wanted. Embeddings, heat maps and hooks read the layers, and expect float32."""
