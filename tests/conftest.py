@@ -5,6 +5,7 @@ import tempfile
 # Before Ultralytics is imported: no network, no pip, and nobody's settings file.
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", OPENVINO_TELEMETRY_OPTOUT="1", OMP_NUM_THREADS="1")
 os.environ["YOLO_CONFIG_DIR"] = tempfile.mkdtemp(prefix="yolograft-tests-")
+os.environ["YOLOGRAFT_CACHE"] = os.environ["YOLO_CONFIG_DIR"]
 
 import pytest
 import torch
@@ -64,6 +65,13 @@ def log(caplog):
     LOGGER.removeHandler(caplog.handler)
 
 
+@pytest.fixture
+def drawn(tmp_path):
+    """The folder of a data set that the test may change."""
+    draw_data_set(tmp_path / "我的 data", "detect")
+    return tmp_path / "我的 data"
+
+
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
     return draw_data_set(tmp_path_factory.mktemp("shapes"), "detect")
@@ -71,7 +79,7 @@ def shapes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def bccd(tmp_path_factory):
-    """A copy, because Ultralytics writes its label cache into the data set."""
+    """A copy, because stock Ultralytics writes its label cache into the data set."""
     folder = tmp_path_factory.mktemp("bccd") / "bccd"
     shutil.copytree(SHARED / "data/bccd", folder, copy_function=shutil.copyfile)
     for path in [folder, *folder.rglob("*")]:

@@ -24,12 +24,28 @@ class CheckpointError(YolograftError, ValueError):
     """Weights that cannot be opened, used or saved."""
 
 
+class DataError(YolograftError, ValueError):
+    """A data set that cannot be read, or that would give a wrong score."""
+
+
+class DivergedError(YolograftError, FloatingPointError):
+    """A training run whose numbers are no longer finite."""
+
+
 class BlockError(YolograftError, ValueError):
     """A block that cannot be registered or found."""
 
 
 class MissingFileError(YolograftError, FileNotFoundError):
     """A named file that is neither on disk nor bundled."""
+
+
+class MissingPackageError(YolograftError, ImportError):
+    """A package that a format needs, and that is not installed."""
+
+
+class WriteError(YolograftError, OSError):
+    """A file that cannot be written. The one that it would replace is unchanged."""
 
 
 def closest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:

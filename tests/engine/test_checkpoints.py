@@ -18,7 +18,20 @@ from yolograft import YOLO, YolograftError
 from yolograft.engine import records
 from yolograft.weights.folding import fold_blocks
 
-from support import CLEAN, DATA, MIXED, SHARED, YOLOV13_BCCD, as_if_trained, count, error, python, scores, write
+from support import (
+    CLEAN,
+    DATA,
+    MIXED,
+    SHARED,
+    YOLOV13_BCCD,
+    Payload,
+    as_if_trained,
+    count,
+    error,
+    python,
+    scores,
+    write,
+)
 
 
 @pytest.fixture
@@ -26,11 +39,6 @@ def model():
     model = as_if_trained(YOLO(write("mixed.yaml", MIXED)))
     model.model.names = {0: "红细胞", 1: "no"}
     return model
-
-
-class Payload:
-    def __reduce__(self):
-        return Path.touch, (Path("ran"),)
 
 
 def pickle_as_a_fork_would(model, path, monkeypatch, **extra):

@@ -1,7 +1,9 @@
+import tracemalloc
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import ultralytics
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
@@ -11,7 +13,7 @@ from yolograft import YOLO, YolograftError
 from yolograft.engine.graphs import load_graph
 from yolograft.graph.names import scale_in_name
 
-from support import CLEAN, DATA, MIXED, count, write
+from support import CLEAN, DATA, MIXED, count, mutated, write
 
 TEXT = CLEAN.read_text(encoding="utf-8")
 
@@ -98,6 +100,27 @@ def test_nested_aliases_are_refused():
         YOLO(write("bomb.yaml", bomb + TEXT))
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["x: " + "[" * 400_000, "x: [" + "1," * 400_000 + "]", "#" * 1_000_001, TEXT + "  - [-1, 1, Conv, [8]]\n" * 1000],
+    ids=["nesting", "values", "bytes", "rows"],
+)
+def test_a_file_past_a_limit_is_refused_in_little_memory(text):
+    tracemalloc.start()
+    with pytest.raises(YolograftError, match="limit"):
+        load_graph(write("large.yaml", text))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
+
+
+def test_a_home_folder_in_a_name_is_expanded_for_the_stock_interface_too(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    write("home/mine.yaml", MIXED)
+    assert count(ultralytics.YOLO("~/mine.yaml").model) == count(YOLO("~/mine.yaml").model)
+
+
 def test_no_activation_outlives_a_build():
     model = YOLO(write("relu.yaml", "activation: nn.LeakyReLU(0.1)\n" + MIXED)).model.model
     assert model[0].act.negative_slope == model[1].act.negative_slope == 0.1
@@ -140,10 +163,6 @@ def test_a_missing_path_says_that_the_bundled_graph_is_used(log):
 @settings(max_examples=300)
 @given(st.data())
 def test_mutated_text_gives_a_graph_or_our_own_error(data):
-    text = MIXED
-    for _ in range(data.draw(st.integers(1, 3))):
-        start = data.draw(st.integers(0, len(text)))
-        piece = data.draw(st.sampled_from([*"[]{}:,-&*!?'\n\t 09x", "", "nan", "1/0", "[[", "unit: ", "\x01"]))
-        text = text[:start] + piece + text[start + data.draw(st.integers(0, 6)) :]
+    text = mutated(data, MIXED, [*"[]{}:,-&*!?'\n\t 09x", "", "nan", "1/0", "[[", "unit: ", "\x01"])
     with suppress(YolograftError):
         assert load_graph(write("mutated.yaml", text)).rows

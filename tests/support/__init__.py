@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import torch
+from hypothesis import strategies as st
 from torch.optim.swa_utils import update_bn
 
 ROOT = Path(__file__).parents[2]
@@ -35,6 +36,21 @@ head:
   - [7, 1, GnConv, {order: 3, s: 1/3}, {gate: True}]
   - [[2, 10, 9], 1, Detect, [nc]]
 """
+
+
+class Payload:
+    """Unpickling it makes the file `ran`."""
+
+    def __reduce__(self):
+        return Path.touch, (Path("ran"),)
+
+
+def mutated(data, text, pieces):
+    """Return `text` with a few spans replaced, as hypothesis' `data` draws them."""
+    for _ in range(data.draw(st.integers(1, 3))):
+        start = data.draw(st.integers(0, len(text)))
+        text = text[:start] + data.draw(st.sampled_from(pieces)) + text[start + data.draw(st.integers(0, 6)) :]
+    return text
 
 
 def write(name, text):

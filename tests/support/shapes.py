@@ -16,13 +16,18 @@ def draw_data_set(folder, task):
             image[top : top + side, left : left + side, kind] = 255
             path = folder / (f"{split}/{kind}" if task == "classify" else f"images/{split}") / f"{index}.png"
             path.parent.mkdir(parents=True, exist_ok=True)
-            cv2.imwrite(str(path), image)
+            path.write_bytes(cv2.imencode(".png", image)[1])
             label = folder / f"labels/{split}/{index}.txt"
             label.parent.mkdir(parents=True, exist_ok=True)
             numbers = _label(task, left / SIZE, top / SIZE, side / SIZE)
             label.write_text(" ".join(map(str, [kind, *numbers])), encoding="utf-8")
+            if task == "semantic":
+                mask = folder / f"masks/{split}/{index}.png"
+                mask.parent.mkdir(parents=True, exist_ok=True)
+                mask.write_bytes(cv2.imencode(".png", (image[..., 0] == 255).astype(np.uint8))[1])
     (folder / "data.yaml").write_text(
-        "train: images/train\nval: images/val\nnames: [blue, green]\nkpt_shape: [1, 3]\n", encoding="utf-8"
+        "train: images/train\nval: images/val\nnames: [blue, green]\n" + "kpt_shape: [1, 3]\n" * (task == "pose"),
+        encoding="utf-8",
     )
     return str(folder if task == "classify" else folder / "data.yaml")
 

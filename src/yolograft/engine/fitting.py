@@ -14,6 +14,7 @@ from torch.optim.swa_utils import update_bn
 
 from yolograft.engine import samples
 from yolograft.engine.builder import inputs_of
+from yolograft.engine.data import locating, paths
 from yolograft.engine.layers import probe
 from yolograft.engine.networks import Network
 from yolograft.engine.transfer import Transfer
@@ -68,22 +69,12 @@ def fit(transfer: Transfer, report: Report, images: Tensor) -> None:
     transfer.measure(report)
 
 
-def _image_files(data: str | Path) -> list[Path]:
-    from ultralytics.data.utils import IMG_FORMATS, check_det_dataset  # see samples.read_images
-
-    if Path(data).is_dir():
-        listed = [Path(data, "train") if Path(data, "train").is_dir() else Path(data)]
-    else:
-        split = check_det_dataset(str(data))["train"]
-        listed = [Path(each) for each in (split if isinstance(split, list) else [split])]
-    files: list[Path] = []
-    for path in listed:
-        if path.is_dir():
-            files += path.rglob("*.*")
-        else:  # a list of images, where ./ means beside the list
-            lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
-            files += [path.parent / line if line.startswith("./") else Path(line) for line in lines]
-    return sorted(file for file in files if file.suffix[1:].lower() in IMG_FORMATS and not file.name.startswith("."))
+def _image_files(data: str | Path) -> list[str]:
+    named = locating.local_path(data)
+    if named.is_dir():
+        sources = paths.find(named, "train") or paths.find(named, "images/train") or named
+        return paths.list_images(sources)[0]
+    return paths.list_images(locating.open_data_file(data, split="train")["train"])[0]
 
 
 @torch.no_grad()

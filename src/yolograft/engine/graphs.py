@@ -25,18 +25,18 @@ _OUR_KEYS = re.compile(r"\b(attention|class_branch|class_width|gate|adapt|unit):
 
 def load_graph(name: str | Path) -> Graph:
     """Read the graph that `name` means: the user's own file if there is one, and otherwise a bundled one."""
-    asked = Path(name).expanduser()
-    path = locate(asked)
+    asked, path = Path(name), locate(name)
     if path is None:
         letter = scale_in_name(asked) or "n"
         choices = [re.sub(r"(yolov?\d+)(?![a-z\d])", rf"\g<1>{letter}", each.name) for each in _bundled()]
         raise MissingFileError(f"{name} does not exist, and is not a bundled graph.{did_you_mean(asked.name, choices)}")
-    if asked.parent != Path() and path.parent != asked.parent:
+    if asked.parent != Path() and path.parent != asked.expanduser().parent:
         LOGGER.warning(f"{name} does not exist, so the bundled graph {path.name} is used.")
     return canonical(read_graph(path, name, LOGGER.warning))
 
 
-def locate(asked: Path) -> Path | None:
+def locate(name: str | Path) -> Path | None:
+    asked = Path(name).expanduser()
     candidates = [asked, without_scale(asked)]
     bundled = {path.name.lower(): path for path in _bundled()}
     found = [path for path in candidates if path.is_file()]
@@ -66,7 +66,7 @@ def canonical_row(row: Row, attention: str) -> Row:
 
 def is_our_file(name: str | Path) -> bool:
     """Whether `name` means a graph with blocks or options that stock Ultralytics does not know."""
-    path = locate(Path(name))
+    path = locate(name)
     return path is not None and path.stat().st_size <= text.MAX_BYTES and _mentions_ours(text.read_text(path))
 
 

@@ -1,8 +1,7 @@
-"""Every patch that we make to Ultralytics. Each leaves stock models alone, unless yolograft.YOLO is the caller."""
+"""The patches that teach Ultralytics our models. Each leaves stock ones alone, unless yolograft.YOLO is the caller."""
 
 from __future__ import annotations
 
-import sys
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -18,18 +17,15 @@ from yolograft.graph.writing import graph_to_dict
 
 def install() -> None:
     """Patch Ultralytics. Doing it again changes nothing."""
-    functions = {
-        "yaml_model_load": _yaml_model_load,
-        "parse_model": _parse_model,
-        "torch_safe_load": checkpoints.open_checkpoint,
-        "load_checkpoint": _load_checkpoint,
-        "generate_ddp_file": workers.generate_ddp_file,
+    functions: dict[str, Any] = {
+        "nn.tasks:yaml_model_load": _yaml_model_load,
+        "nn.tasks:parse_model": _parse_model,
+        "nn.tasks:torch_safe_load": checkpoints.open_checkpoint,
+        "nn.tasks:load_checkpoint": _load_checkpoint,
+        "utils.dist:generate_ddp_file": workers.generate_ddp_file,
     }
-    # Ultralytics imports these by name, so each of its modules that is already loaded may hold the original.
-    for module in [module for name, module in list(sys.modules.items()) if name.startswith("ultralytics.")]:
-        for name, ours in functions.items():
-            if vars(module).get(name) is getattr(seams, name):
-                setattr(module, name, ours)
+    for name, ours in functions.items():
+        seams.rebind(name, ours)
     methods = {
         "fuse": _fuse,
         "is_fused": folding.is_folded,

@@ -15,8 +15,21 @@ from ultralytics.utils import DEFAULT_CFG_DICT, LOGGER
 
 from yolograft import zoo
 from yolograft.blocks.plugins import BlockFiles, load_block_files
-from yolograft.engine import exports, folding, freshness, grafting, graphs, networks, saving, seams, stamps, starting
+from yolograft.engine import (
+    exports,
+    folding,
+    freshness,
+    grafting,
+    graphs,
+    guards,
+    networks,
+    saving,
+    seams,
+    stamps,
+    starting,
+)
 from yolograft.engine.checkpoints import LooseTensors, as_weights
+from yolograft.engine.data.checking import DataCheckingValidator
 from yolograft.engine.fast import cpu, exporting
 from yolograft.engine.fast.compatibility import layout_arguments
 from yolograft.engine.fast.prediction import FastPredictor
@@ -31,6 +44,8 @@ from yolograft.graph.value import Graph
 from yolograft.weights.report import Report
 
 Data = str | Path | None
+
+guards.install()
 
 
 class YOLO(ultralytics.YOLO):
@@ -175,13 +190,15 @@ class YOLO(ultralytics.YOLO):
 
     def val(self, validator: type | None = None, **kwargs: Any) -> Any:
         """Score the model in float32, unless `quantize` says otherwise. The arguments are Ultralytics'."""
-        with cpu.idle_cores(self.model):
+        validator = mixed(DataCheckingValidator, validator or self._smart_load("validator"))
+        with seams.in_charge(), cpu.idle_cores(self.model):
             return super().val(validator, **{**layout_arguments(self.model), **kwargs})
 
     def export(self, **kwargs: Any) -> str:
         """Export a folded copy of the model. The arguments are Ultralytics'."""
         exports.require_packages(str(kwargs.get("format", "")))
-        return exporting.export(super().export, self.model, kwargs)
+        with seams.in_charge():
+            return exporting.export(super().export, self.model, kwargs)
 
     def _smart_load(self, key: str) -> Any:
         stock = super()._smart_load(key)

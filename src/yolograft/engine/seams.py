@@ -1,7 +1,8 @@
-"""Stock Ultralytics' own versions of the functions that `hooks` replaces."""
+"""Finding and replacing Ultralytics' functions, and its own versions of those that `hooks` replaces."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,7 +16,7 @@ from yolograft.errors import YolograftError
 TESTED_RELEASE = "8.4.190"
 
 
-def _find(name: str) -> Any:
+def find(name: str) -> Any:
     try:
         return resolve_name(f"ultralytics.{name}")
     except (ImportError, AttributeError):
@@ -25,15 +26,24 @@ def _find(name: str) -> Any:
         ) from None
 
 
-yaml_model_load = _find("nn.tasks:yaml_model_load")
-parse_model = _find("nn.tasks:parse_model")
-torch_safe_load = _find("nn.tasks:torch_safe_load")
-load_checkpoint = _find("nn.tasks:load_checkpoint")
-fuse = _find("nn.tasks:BaseModel.fuse")
-is_fused = _find("nn.tasks:BaseModel.is_fused")
-load = _find("nn.tasks:BaseModel.load")
-generate_ddp_file = _find("utils.dist:generate_ddp_file")
-_find("nn.tasks:_SafeLoad")  # without it, torch_safe_load cannot be restricted
+def rebind(name: str, ours: Any) -> None:
+    """Put `ours` in the place of a function or method. Each loaded module may have imported a function by name."""
+    stock, (owner, _, attribute) = find(name), name.replace(":", ":.").rpartition(".")
+    modules = [module for key, module in list(sys.modules.items()) if key.startswith("ultralytics.")]
+    for holder in modules if owner.endswith(":") else [find(owner.replace(":.", ":"))]:
+        if vars(holder).get(attribute) is stock:
+            setattr(holder, attribute, ours)
+
+
+yaml_model_load = find("nn.tasks:yaml_model_load")
+parse_model = find("nn.tasks:parse_model")
+torch_safe_load = find("nn.tasks:torch_safe_load")
+load_checkpoint = find("nn.tasks:load_checkpoint")
+fuse = find("nn.tasks:BaseModel.fuse")
+is_fused = find("nn.tasks:BaseModel.is_fused")
+load = find("nn.tasks:BaseModel.load")
+generate_ddp_file = find("utils.dist:generate_ddp_file")
+find("nn.tasks:_SafeLoad")  # without it, torch_safe_load cannot be restricted
 
 _IN_CHARGE = ContextVar("in_charge", default=False)
 

@@ -8,17 +8,22 @@ from typing import Any
 from ultralytics.utils import LOGGER
 from ultralytics.utils.torch_utils import unwrap_model
 
-from yolograft.engine import freshness, loading, networks, pacing, seams, stamps, structure
-from yolograft.engine.mixins import Mixin
+from yolograft.engine import freshness, guards, loading, networks, pacing, seams, stamps, structure
+from yolograft.engine.data.checking import DataCheckingTrainer
 from yolograft.engine.networks import Network
 from yolograft.errors import GraphError
 
 
-class GraftTrainer(Mixin):
+class GraftTrainer(DataCheckingTrainer):
     """Goes in front of a task's trainer."""
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        guards.install()  # DDP workers start here
+        with seams.in_charge():
+            super().__init__(*args, **kwargs)
+
     def train(self) -> Any:
-        with seams.in_charge():  # DDP workers start here
+        with seams.in_charge():
             return super().train()
 
     def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Network:

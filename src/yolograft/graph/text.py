@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
@@ -17,7 +18,9 @@ from yolograft.graph.value import place
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000  # counted after aliases are expanded
 MAX_NESTING = 20
+FENCE = re.compile(r"(?m)^ *(```|~~~).*$")
 
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {
     **dict.fromkeys(("true", "yes", "on"), True),
     **dict.fromkeys(("false", "no", "off"), False),
@@ -33,6 +36,7 @@ _LOOKALIKES = str.maketrans(
 
 class LinedList(list[Any]):
     line: int
+    in_brackets: bool
 
 
 class LinedDict(dict[str, Any]):
@@ -41,8 +45,8 @@ class LinedDict(dict[str, Any]):
 
 def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
-        raise GraphError(f"{path} is over {MAX_BYTES:,} bytes, which is the limit for a model file.")
-    # Only comments hold anything but ASCII, so bytes of another encoding can be lost.
+        raise GraphError(f"{path} is over {MAX_BYTES:,} bytes, which is the limit for a YAML file.")
+    # A comment may be in any encoding.
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
@@ -50,25 +54,38 @@ def tidy(text: str) -> str:
     """Undo what web pages and input methods do to YAML, keeping every line where it is."""
     text = re.sub(r"[#\uff03].*", "", text)
     text = unicodedata.normalize("NFKC", text).translate(_LOOKALIKES).expandtabs(2)
-    text = re.sub(r"(?m)^ *(```|~~~).*$", "", text)
+    text = FENCE.sub("", text)
     return re.sub(r"(?m)((?:^|[{,]) *\w+):(?=\S)", r"\1: ", text)
 
 
 def parse(text: str, name: str) -> Any:
-    """Return the values in `text`. Repeated keys are an error, and tags are never acted on."""
+    """Return the values in pasted `text`. Repeated keys are an error, and tags are never acted on."""
+    return parse_untidied(tidy(text), name, scalar)
+
+
+def parse_untidied(text: str, name: str, unquoted: Callable[[str], Any]) -> Any:
+    """Return the values in `text`, with `unquoted` applied to each word that is not in quotes."""
     if "\0" in text:
-        raise GraphError(f"{name} is not UTF-8 text. Save it again with the UTF-8 encoding.")
+        raise GraphError(not_utf8(name))
     try:
-        root = yaml.compose(tidy(text), Loader=yaml.SafeLoader)
+        _check_size(text, name)
+        root = yaml.compose(text, Loader=_LOADER)
     except yaml.MarkedYAMLError as error:
-        mark = error.context_mark or error.problem_mark
+        if "nesting" in (error.problem or ""):  # libyaml reads ahead, and may reach its own limit first
+            raise _past_limits(name) from None
+        is_in_brackets = "flow" in (error.context or "") or "scanning" in (error.context or "")
+        mark = error.context_mark if is_in_brackets else error.problem_mark
         line = mark.line + 1 if mark else None
         raise GraphError(
             f"{place(name, line)}: this is not valid YAML ({error.problem}). Check its brackets and indentation."
         ) from None
-    except (yaml.YAMLError, RecursionError, ValueError):
-        raise GraphError(f"{name} is not valid YAML: it holds control characters or is nested too deeply.") from None
-    return None if root is None else _Converter(name).convert(root, 0)
+    except (yaml.YAMLError, UnicodeError):
+        raise GraphError(f"{name} is not valid YAML: it holds control characters.") from None
+    return None if root is None else _Converter(name, unquoted).convert(root, 0)
+
+
+def not_utf8(name: str) -> str:
+    return f"{name} is not UTF-8 text. Save it again with the UTF-8 encoding."
 
 
 def scalar(word: str) -> Any:
@@ -82,23 +99,37 @@ def scalar(word: str) -> Any:
     return word
 
 
+def _check_size(text: str, name: str) -> None:
+    """Walk the text without building anything, because building recurses in C."""
+    depth = 0
+    for count, event in enumerate(yaml.parse(text, Loader=_LOADER)):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        _check_limits(name, count // 2, depth - 1)  # a list or mapping is two events
+
+
+def _check_limits(name: str, count: int, depth: int) -> None:
+    if count > MAX_VALUES or depth > MAX_NESTING:
+        raise _past_limits(name)
+
+
+def _past_limits(name: str) -> GraphError:
+    return GraphError(f"{name} expands to over {MAX_VALUES:,} values or {MAX_NESTING} levels, which are the limits.")
+
+
 class _Converter:
-    def __init__(self, name: str) -> None:
-        self.name, self.count = name, 0
+    def __init__(self, name: str, unquoted: Callable[[str], Any]) -> None:
+        self.name, self.unquoted, self.count = name, unquoted, 0
 
     def convert(self, node: yaml.Node, depth: int) -> Any:
         self.count += 1
-        if self.count > MAX_VALUES or depth > MAX_NESTING:
-            raise GraphError(
-                f"{self.name} expands to over {MAX_VALUES:,} values or {MAX_NESTING} levels, which are the limits."
-            )
+        _check_limits(self.name, self.count, depth)
         if isinstance(node, yaml.SequenceNode):
             items = LinedList(self.convert(item, depth + 1) for item in node.value)
-            items.line = node.start_mark.line + 1
+            items.line, items.in_brackets = node.start_mark.line + 1, bool(node.flow_style)
             return items
         if isinstance(node, yaml.MappingNode):
             return self.mapping(node, depth)
-        return node.value if getattr(node, "style", None) else scalar(node.value)
+        return node.value if getattr(node, "style", None) else self.unquoted(node.value)
 
     def mapping(self, node: yaml.MappingNode, depth: int) -> LinedDict:
         result = LinedDict()

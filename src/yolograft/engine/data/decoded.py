@@ -1,0 +1,50 @@
+"""`cache=disk`: decoded images in the cache folder. Ultralytics would write them among the user's files."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Sequence
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ultralytics.utils import LOGGER, NUM_THREADS, TQDM
+
+from yolograft.engine.data import cache
+from yolograft.weights.files import replacing
+
+_SAMPLED = 30
+_HEADROOM = 1.2
+
+
+def nowhere() -> Path:
+    return cache.path_for("decoded", None)
+
+
+def decode_to_disk(images: Sequence[str], decode: Callable[[str], Any], mode: object) -> list[Path] | None:
+    """Return a .npy file for each image, or None if the disk has no room. `mode` tells `decode`s apart."""
+    files = {image: cache.path_for("decoded", image, cache.stamp(image), mode).with_suffix(".npy") for image in images}
+    missing = [image for image, file in files.items() if not file.exists()]
+
+    def write(image: str) -> None:
+        with replacing(files[image]) as partial, partial.open("wb") as file:
+            np.save(file, decode(image))
+
+    try:
+        if missing:
+            _require_room(missing, decode)
+            with ThreadPool(NUM_THREADS) as pool:
+                list(TQDM(pool.imap(write, missing), f"Decoding images into {nowhere().parent}", len(missing)))
+    except OSError as error:
+        LOGGER.warning(f"cache=disk is off: {error} Set {cache.CACHE_VARIABLE} to a folder with more room.")
+        return None
+    return [files[image] for image in images]
+
+
+def _require_room(images: Sequence[str], decode: Callable[[str], Any]) -> None:
+    folder = nowhere().parent
+    folder.mkdir(parents=True, exist_ok=True)
+    needed = _HEADROOM * len(images) * np.mean([decode(each).nbytes for each in images[:: len(images) // _SAMPLED + 1]])
+    if needed > shutil.disk_usage(folder).free:
+        raise OSError(f"{folder} does not have {needed / 1e9:.1f} GB free.")

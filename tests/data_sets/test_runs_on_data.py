@@ -1,0 +1,156 @@
+"""What train, val and check do with a data set, and that they leave it as it was."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import ultralytics
+from PIL import Image
+
+from yolograft import YOLO, YolograftError
+from yolograft.cli.main import main
+from yolograft.engine import fitting
+from yolograft.inspect.data import check_data
+
+from support import CLEAN, QUICK, Payload, as_if_trained, write
+from support.data_sets import fingerprint, loaded
+from support.shapes import draw_data_set
+
+GRAPHS = {"detect": CLEAN, "classify": "yolo26n-cls.yaml", "semantic": "yolo26n-sem.yaml"}
+
+
+def as_downloaded(folder):
+    """Add a phone's JPEG, an array of the user's beside it, and caches that run code."""
+    for first in [*folder.glob("images/*/0.png"), *folder.glob("train/0/0.png")]:
+        Image.open(first).save(first.with_suffix(".jpg"))
+        first.unlink()
+        with first.with_suffix(".jpg").open("ab") as file:
+            file.write(b"\0motion photo")
+        np.save(first.with_suffix(".npy"), np.zeros((4, 4)))
+    for name in ("labels/train", "labels/val", "masks/train", "depth/train", "train", "val"):
+        if (folder / name).exists():
+            with (folder / f"{name}.cache").open("wb") as file:
+                np.save(file, {"labels": Payload()})
+
+
+@pytest.mark.parametrize(("task", "cache"), [("detect", "disk"), ("classify", "disk"), ("semantic", "ram")])
+def test_training_neither_changes_a_data_set_nor_runs_its_code(task, cache, tmp_path):
+    data = draw_data_set(tmp_path / "set", task)
+    as_downloaded(tmp_path / "set")
+    before = fingerprint("set")
+    model = YOLO(GRAPHS[task])
+    model.train(data=data, cache=cache, **QUICK)
+    model.val(data=data, imgsz=64, plots=False)
+    assert len(model.trainer.train_loader.dataset) == 8
+    assert fingerprint("set") == before
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("task", ["segment", "pose", "obb", "depth"])
+def test_the_other_tasks_read_in_the_same_way(task, tmp_path):
+    data = draw_data_set(tmp_path / "set", task)
+    Path("set/depth/train").mkdir(parents=True)
+    for number in range(8):
+        np.save(f"set/depth/train/{number}.npy", np.ones((64, 64), np.float32))
+    as_downloaded(tmp_path / "set")
+    before = fingerprint("set")
+    assert loaded(data, task=task)[0]["img"].shape == (3, 64, 64)
+    assert fingerprint("set") == before
+    assert not Path("ran").exists()
+
+
+def test_fitting_a_graft_reads_in_the_same_way(drawn, monkeypatch):
+    monkeypatch.setattr(fitting, "STEPS", 30)
+    write(drawn / "data.yaml", "path: .\ntrain: Images\\train\nval: gone\nnames: [a, b]\ndownload: open('ran', 'w')")
+    new = as_if_trained(YOLO(CLEAN)).replace(3, "C3Ghost", data=drawn / "data.yaml")
+    assert new.report.rows[3].start == "fitted"
+    assert not Path("ran").exists()
+
+
+def test_the_disk_cache_holds_the_images_and_follows_their_changes(drawn):
+    for colour in (10, 200):
+        Image.new("L", (64, 64), colour).save(drawn / "images/train/0.png")
+        assert (np.load(loaded(drawn, cache="disk").npy_files[0]) == colour).all()
+
+
+def test_the_stock_interface_still_keeps_its_own_cache(drawn):
+    ultralytics.YOLO(CLEAN).val(data=drawn / "data.yaml", imgsz=64, plots=False)
+    assert (drawn / "labels/val.cache").exists()
+
+
+def cut_short(file):
+    Image.open(file).save(file, "JPEG")
+    file.write_bytes(file.read_bytes()[:-200])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (
+            lambda folder: write(folder / "labels/val/1.txt", "\n0 30 30 9 9"),
+            r"val.1\.txt, line 2: 30 is not a fraction",
+        ),
+        (lambda folder: shutil.rmtree(folder / "labels/val"), r"images.val: no image here has a label"),
+        (lambda folder: cut_short(folder / "images/val/1.png"), r"val.1\.png: it is cut short"),
+        (lambda folder: write(folder / "images/val/1.png", ""), r"val.1\.png: it is cut short"),
+        (lambda folder: [each.unlink() for each in folder.glob("images/val/*")], r"images.val: there are no images"),
+    ],
+    ids=["pixels", "no labels", "cut short", "empty file", "empty folder"],
+)
+@pytest.mark.parametrize("mode", ["train", "val"])
+def test_a_fault_stops_the_run_before_it_starts(mode, damage, message, drawn):
+    damage(drawn)
+    with pytest.raises(YolograftError, match=rf"1 fault\(s\):\n.*{message}"):
+        getattr(YOLO(CLEAN), mode)(data=drawn / "data.yaml", **QUICK)
+    assert not list(Path().glob("runs/**/*.pt"))
+
+
+def test_an_image_in_both_train_and_val_is_named_before_training(drawn, log):
+    def stop(trainer):
+        raise KeyboardInterrupt
+
+    shutil.copyfile(drawn / "images/train/5.png", drawn / "images/val/1.png")
+    model = YOLO(CLEAN)
+    model.add_callback("on_pretrain_routine_end", stop)
+    with pytest.raises(KeyboardInterrupt):
+        model.train(data=drawn / "data.yaml", **QUICK)
+    assert (
+        f"{drawn / 'images/val/1.png'}: this val image is also in train, as {drawn / 'images/train/5.png'}" in log.text
+    )
+
+
+def test_check_counts_each_split_and_lists_every_problem(drawn, capsys):
+    assert main(["check", f"data={drawn / 'data.yaml'}"]) == 0
+    assert "No faults in images, labels" in capsys.readouterr().out
+    write(drawn / "labels/train/0.txt", "2 .5 .5 .2 .2\n0 .5 .5 .2 .2\n0 nan .5 .2 .2")
+    (drawn / "labels/val/1.txt").rename(drawn / "labels/val/1.png.txt")
+    assert main(["check", f"data={drawn / 'data.yaml'}", "json=True"]) == 1
+    result = json.loads(capsys.readouterr().out)
+    assert result["data"]["splits"] == {
+        "train": {"images": 7, "background": 0, "classes": [3, 4]},
+        "val": {"images": 4, "background": 1, "classes": [2, 1]},
+    }
+    assert [(Path(fault["file"]).name, fault["line"]) for fault in result["faults"]] == [("0.txt", 1), ("0.txt", 3)]
+    assert [Path(warning["file"]).name for warning in result["data"]["warnings"]] == ["1.png.txt"]
+
+
+def test_class_folders_are_checked_by_name(tmp_path):
+    folder = draw_data_set(tmp_path / "set", "classify")
+    Path("set/train/.ipynb_checkpoints").mkdir()
+    Path("set/val").rename("set/Valid")
+    Path("set/Valid/1").rename("set/Valid/one")
+    result = check_data(folder, "classify")
+    assert (result["names"], result["splits"]["train"]["classes"]) == (["0", "1"], [4, 4])
+    assert [(Path(each["file"]).name, each["message"]) for each in result["faults"]] == [
+        ("one", "train has no class of this name.")
+    ]
+
+
+def test_class_folders_without_splits_are_split_elsewhere(tmp_path):
+    draw_data_set(tmp_path / "set", "classify")
+    before = fingerprint("set")
+    splits = check_data("set/train")["splits"]
+    assert [split["classes"] for split in splits.values()] == [[3, 3], [1, 1]]
+    assert fingerprint("set") == before
