@@ -4,6 +4,7 @@ import tempfile
 
 # Before Ultralytics is imported: no network, no pip, and nobody's settings file.
 os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", OPENVINO_TELEMETRY_OPTOUT="1", OMP_NUM_THREADS="1")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["YOLO_CONFIG_DIR"] = tempfile.mkdtemp(prefix="yolograft-tests-")
 os.environ["YOLOGRAFT_CACHE"] = os.environ["YOLO_CONFIG_DIR"]
 
@@ -33,12 +34,11 @@ def pytest_unconfigure():
 
 @pytest.fixture(autouse=True, scope="session")
 def _local_font():
-    """Ultralytics downloads a font if it has none, even when told to stay offline."""
+    """Stock Ultralytics downloads a font if it has none, even when told to stay offline."""
     from matplotlib.font_manager import findfont
     from ultralytics.utils import USER_CONFIG_DIR
 
-    for name in ("Arial.ttf", "Arial.Unicode.ttf"):
-        shutil.copyfile(findfont("DejaVu Sans"), USER_CONFIG_DIR / name)
+    shutil.copyfile(findfont("DejaVu Sans"), USER_CONFIG_DIR / "Arial.ttf")
 
 
 @pytest.fixture(autouse=True)

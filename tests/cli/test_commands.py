@@ -94,7 +94,7 @@ def test_blocks_lists_arguments_and_papers(run):
         ("graft model=yolo26n.yaml remove=9 out=yolo26s-new.yaml", "says scale s"),
         ("predict model=missing.pt", "missing.pt does not exist"),
         ("train model=yolov13n.yaml data=missing.yaml", "missing.yaml"),
-        ("train model=yolov13n.yaml epoch=3", "epochs"),
+        ("train model=yolov13n.yaml data=data.yaml epoch=3", "epochs"),
         ("train model=yolov13n.yaml blocks=missing.py", "missing.py is not a Python file"),
     ],
 )

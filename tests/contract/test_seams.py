@@ -1,6 +1,8 @@
 """What we assume about Ultralytics. These are the tests to run against a new release."""
 
+import inspect
 import pickle
+import re
 import subprocess
 import sys
 from copy import copy, deepcopy
@@ -9,13 +11,16 @@ from dataclasses import replace
 import pytest
 import torch
 import ultralytics
+from ultralytics.engine.trainer import BaseTrainer
 from ultralytics.nn import tasks
 from ultralytics.utils import ROOT
 
 from yolograft import YOLO
-from yolograft.engine import arguments, catalogue, hooks, networks, seams
+from yolograft.engine import arguments, catalogue, guards, hooks, networks, seams
 from yolograft.engine.builder import parse_graph
 from yolograft.engine.graphs import canonical, load_graph
+from yolograft.engine.runs.checkpointing import CheckpointingTrainer
+from yolograft.engine.trainer import GraftTrainer
 from yolograft.weights.carry import shapes_of
 
 from support import CLEAN, DATA, MIXED, count, python, write
@@ -97,3 +102,37 @@ def test_a_missing_seam_is_named():
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     assert "needs ultralytics.nn.tasks.torch_safe_load" in printed
     assert "pip install ultralytics==" in printed
+
+
+def names_of(function):
+    return list(inspect.signature(function).parameters)
+
+
+@pytest.mark.parametrize("name", guards.WHEN_IN_CHARGE)
+def test_a_guard_takes_the_arguments_of_what_it_replaces_wherever_that_was_imported(name):
+    patched = seams.find(name)
+    theirs, ours = names_of(patched.__wrapped__), names_of(guards.WHEN_IN_CHARGE[name])
+    assert ours[:3] == theirs[: len(ours[:3])]
+    inspect.signature(guards.WHEN_IN_CHARGE[name]).bind(*theirs)
+    modules = [module for key, module in sys.modules.items() if key.startswith("ultralytics.")]
+    assert not any(vars(module).get(patched.__name__) is patched.__wrapped__ for module in modules)
+
+
+@pytest.mark.parametrize("name", guards.ALWAYS)
+def test_a_guard_for_the_process_is_in_place(name):
+    assert seams.find(name) is guards.ALWAYS[name]
+
+
+@pytest.mark.parametrize("mixin", [*GraftTrainer.__bases__, CheckpointingTrainer], ids=lambda mixin: mixin.__name__)
+def test_what_a_mixin_overrides_exists(mixin):
+    overridden = re.findall(r"super\(\)\.(\w+)", inspect.getsource(mixin))
+    assert overridden
+    assert all(hasattr(BaseTrainer, name) for name in overridden)
+
+
+def test_importing_the_package_installs_no_guard():
+    script = (
+        "import yolograft; from ultralytics import YOLO; from ultralytics.data import utils; YOLO('yolov13n.yaml');"
+        "print(utils.check_image.__module__, hasattr(utils.check_det_dataset, '__wrapped__'))"
+    )
+    assert python("-c", script).split()[-2:] == ["ultralytics.data.utils", "False"]

@@ -14,7 +14,7 @@ from yolograft.cli.main import main
 from yolograft.engine import fitting
 from yolograft.inspect.data import check_data
 
-from support import CLEAN, QUICK, Payload, as_if_trained, write
+from support import CLEAN, QUICK, Payload, as_if_trained, interrupted, write
 from support.data_sets import fingerprint, loaded
 from support.shapes import draw_data_set
 
@@ -108,14 +108,8 @@ def test_a_fault_stops_the_run_before_it_starts(mode, damage, message, drawn):
 
 
 def test_an_image_in_both_train_and_val_is_named_before_training(drawn, log):
-    def stop(trainer):
-        raise KeyboardInterrupt
-
     shutil.copyfile(drawn / "images/train/5.png", drawn / "images/val/1.png")
-    model = YOLO(CLEAN)
-    model.add_callback("on_pretrain_routine_end", stop)
-    with pytest.raises(KeyboardInterrupt):
-        model.train(data=drawn / "data.yaml", **QUICK)
+    interrupted(YOLO(CLEAN), "on_train_start", data=drawn / "data.yaml")
     assert (
         f"{drawn / 'images/val/1.png'}: this val image is also in train, as {drawn / 'images/train/5.png'}" in log.text
     )

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from ultralytics.utils import WEIGHTS_DIR
 
 from yolograft import YOLO, YolograftError
 from yolograft.cli.main import main
@@ -115,7 +114,6 @@ def test_training_refuses_a_dead_row_before_it_writes_anything(shapes):
 @pytest.mark.parametrize("amp", [True, "bf16"])
 @pytest.mark.parametrize("name", ["yolov13n-GnConv", "yolo26n-GCBlock"])
 def test_mixed_precision_training_on_a_gpu(name, amp, shapes):
-    YOLO("yolo26n.yaml").save(WEIGHTS_DIR / "yolo26n.pt")  # Ultralytics would download it for its AMP check
     model = YOLO(f"{name}.yaml")
     model.train(data=shapes, **{**QUICK, "device": 0, "epochs": 2}, amp=amp)
     assert model.trainer.amp

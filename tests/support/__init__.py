@@ -6,6 +6,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
+import pytest
 import torch
 from hypothesis import strategies as st
 from torch.optim.swa_utils import update_bn
@@ -51,6 +52,19 @@ def mutated(data, text, pieces):
         start = data.draw(st.integers(0, len(text)))
         text = text[:start] + data.draw(st.sampled_from(pieces)) + text[start + data.draw(st.integers(0, 6)) :]
     return text
+
+
+def interrupted(model, event="on_model_save", **options):
+    """Train until Ctrl-C comes at `event`, and return the trainer."""
+
+    def stop(trainer):
+        raise KeyboardInterrupt
+
+    model.add_callback(event, stop)
+    with pytest.raises(KeyboardInterrupt):
+        model.train(**{**QUICK, "epochs": 2, **options})
+    model.callbacks[event].remove(stop)
+    return model.trainer
 
 
 def write(name, text):

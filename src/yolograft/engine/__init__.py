@@ -3,7 +3,11 @@
 from yolograft import threads  # first, because it reads a variable that Ultralytics sets
 
 # isort: split
+from yolograft.engine import offline
+
+offline.import_ultralytics()
+
 # This installs the hooks, which import the modules here. It has to come before any of them is half imported.
-import ultralytics.nn.tasks  # noqa: F401
+import ultralytics.nn.tasks  # noqa: E402, F401
 
 threads.forget_ultralytics_default()

@@ -16,6 +16,8 @@ from yolograft.engine import forks, seams
 from yolograft.errors import CheckpointError, GraphError, MissingFileError, did_you_mean
 from yolograft.weights import pickles
 
+START = "start.pt"  # stands in for a run's last.pt until the first epoch is saved
+
 
 class LooseTensors(nn.Module):
     """A state dict with no graph. Ultralytics only passes weights around as modules."""
@@ -54,6 +56,10 @@ def open_checkpoint(name: str | Path, safe_only: bool | None = None) -> tuple[di
 
 def _open_restricted(file: Path) -> tuple[dict[str, Any], str]:
     if not file.is_file() and file.name not in downloads.GITHUB_ASSETS_NAMES and "yolov5" not in file.name:
+        if file.name == "last.pt" and file.with_name(START).is_file():
+            raise MissingFileError(
+                f"{file} does not exist, as its run stopped in the first epoch. Resume {START} there."
+            )
         beside = [each.name for each in file.parent.glob("*.pt")]
         raise MissingFileError(f"{file} does not exist.{did_you_mean(file.name, [*beside, *zoo.published_weights()])}")
     try:

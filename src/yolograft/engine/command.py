@@ -6,23 +6,45 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
 import ultralytics
-from ultralytics.cfg import MODES, TASKS, entrypoint
+from ultralytics.cfg import MODES, TASKS, entrypoint, merge_equals_args, smart_value
 from ultralytics.utils import LOGGER
 
+from yolograft.engine import seams
+from yolograft.engine.data.locating import require_data
 from yolograft.engine.model import YOLO
+from yolograft.engine.runs.resuming import checkpoint_of
+from yolograft.errors import YolograftError
 
 WORDS = (*TASKS, *MODES)
 
 
 def run(arguments: list[str]) -> None:
     """Do what `yolo` does with `arguments`."""
+    arguments = merge_equals_args(arguments)
+    given = dict(word.removeprefix("--").partition("=")[::2] for word in arguments)
+    if "train" in (*given, given.get("mode")):
+        arguments += _for_training(given)
     # Ultralytics reads sys.argv, and only saves predictions by default if the command is called yolo.
-    argv, stock = sys.argv[:], ultralytics.YOLO
-    sys.argv[:], ultralytics.YOLO = ["yolo", *arguments], YOLO
+    before = sys.argv[:], ultralytics.YOLO, ultralytics.RTDETR
+    sys.argv[:], ultralytics.YOLO, ultralytics.RTDETR = ["yolo", *arguments], YOLO, YOLO
     try:
-        entrypoint()
+        with seams.in_charge():
+            entrypoint()
     finally:
-        sys.argv[:], ultralytics.YOLO = argv, stock
+        sys.argv[:], ultralytics.YOLO, ultralytics.RTDETR = before
+
+
+def _for_training(given: dict[str, str]) -> list[str]:
+    """Return arguments to add, where `yolo` would download a default model or data set."""
+    resume = smart_value(given["resume"] or "True") if "resume" in given else False
+    if not resume:
+        require_data("train", given.get("data") or given.get("cfg"))
+        return []
+    run = given.get("model") if resume is True else given["resume"]
+    if not run:
+        raise YolograftError("Name the run to resume, like resume=runs/detect/train.")
+    file = checkpoint_of(run)
+    return [f"model={file}", f"resume={file}"]
 
 
 @contextmanager

@@ -18,9 +18,10 @@ from ultralytics.nn.autobackend import AutoBackend
 from ultralytics.utils import LOGGER
 
 from yolograft.engine.networks import Network
-from yolograft.errors import YolograftError
+from yolograft.errors import MissingPackageError
 
 _PACKAGES = {"onnx": ("onnx", "onnxruntime", "onnxslim"), "openvino": ("openvino",), "torchscript": ()}
+_RUNTIMES = {"onnx": (".onnx", "onnxruntime"), "openvino": ("_openvino_model", "openvino")}
 CHECKED_FORMATS = tuple(_PACKAGES)
 
 
@@ -29,12 +30,32 @@ def missing_packages(export_format: str) -> list[str]:
 
 
 def require_packages(export_format: str) -> None:
-    """Ultralytics would pip-install them unasked."""
     if missing := missing_packages(export_format):
-        raise YolograftError(
-            f"format={export_format} needs {', '.join(missing)}. Install yolograft with its extra 'export', "
-            f"or run 'pip install {' '.join(missing)}'."
-        )
+        raise _not_installed(export_format, missing)
+
+
+def require_runtime(file: str) -> None:
+    for export_format, (ending, package) in _RUNTIMES.items():
+        if file.rstrip("/\\").endswith(ending) and find_spec(package) is None:
+            raise _not_installed(export_format, [package])
+
+
+@contextmanager
+def needing_packages(export_format: str) -> Iterator[None]:
+    """Name what a format lacks. Ultralytics would pip-install it unasked."""
+    require_packages(export_format)
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise _not_installed(export_format, [str(error.name).partition(".")[0]]) from error
+
+
+def _not_installed(export_format: str, missing: list[str]) -> MissingPackageError:
+    in_extra = set(missing) <= {name for names in _PACKAGES.values() for name in names}
+    fix = f"Install yolograft with its extra 'export', or run 'pip install {' '.join(missing)}'."
+    return MissingPackageError(
+        f"format={export_format} needs {', '.join(missing)}. {fix if in_extra else 'Install it.'}"
+    )
 
 
 def export_to(folder: Path, network: Network, export_format: str, imgsz: list[int]) -> str:

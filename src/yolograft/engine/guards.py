@@ -9,24 +9,32 @@ from typing import Any
 from ultralytics.data.base import BaseDataset
 from ultralytics.data.utils import IMG_FORMATS
 
-from yolograft.engine import seams
+from yolograft.engine import console, flops, fonts, offline, seams
 from yolograft.engine.data import datasets, folders, images, locating
+from yolograft.engine.runs import checkpointing, half_precision
 
 # These act only on calls that come through yolograft.YOLO.
 WHEN_IN_CHARGE: dict[str, Callable[..., Any]] = {
     "data.utils:check_det_dataset": locating.open_data_file,
     "data.utils:check_cls_dataset": folders.open_class_folders,
-    "data.utils:save_dataset_cache_file": lambda *_: None,
+    "data.utils:save_dataset_cache_file": datasets.save_nothing,
     "data.base:BaseDataset.get_img_files": datasets.get_img_files,
     "data.base:BaseDataset.check_cache_disk": datasets.check_cache_disk,
     "data.dataset:YOLODataset.get_labels": datasets.get_labels,
     "data.dataset:YOLODataset._load_or_scan_cache": datasets.scan_without_cache,
     "data.dataset:ClassificationDataset.__init__": datasets.init_class_folders,
     "data.dataset:ClassificationDataset.verify_images": datasets.verify_images,
+    "utils.checks:check_amp": half_precision.check_amp,
+    "utils.torch_utils:get_flops": flops.get_flops,
+    "utils.torch_utils:strip_optimizer": checkpointing.strip_optimizer,
 }
-# These are called from Ultralytics' threads and from results, where the caller is not known.
-ALWAYS: dict[str, Callable[..., Any]] = {
+# These hold for the process. Ultralytics reaches them from threads, generators and results, where no caller is known.
+ALWAYS: dict[str, Any] = {
     "data.utils:check_image": images.check_image,
+    "utils.checks:check_font": fonts.check_font,
+    "utils:ONLINE": False,  # the version check
+    "utils:AUTOINSTALL": False,  # pip and apt
+    "utils.events:events.enabled": False,  # analytics
 }
 
 
@@ -38,6 +46,8 @@ def install() -> None:
         seams.rebind(name, ours)
     BaseDataset.npy_files = _NpyFiles()
     IMG_FORMATS.add("jfif")
+    offline.opt_out_of_telemetry()
+    console.replace_missing_characters()
 
 
 def _when_in_charge(ours: Callable[..., Any], stock: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
@@ -11,7 +10,9 @@ from typing import Any
 import ultralytics
 from ultralytics.engine.model import Model
 from ultralytics.nn import tasks
-from ultralytics.utils import DEFAULT_CFG_DICT, LOGGER
+from ultralytics.utils import DEFAULT_CFG_DICT, LOGGER, YAML
+from ultralytics.utils.checks import check_data_portable, check_yaml
+from ultralytics.utils.torch_utils import is_qat
 
 from yolograft import zoo
 from yolograft.blocks.plugins import BlockFiles, load_block_files
@@ -27,17 +28,19 @@ from yolograft.engine import (
     seams,
     stamps,
     starting,
+    workers,
 )
 from yolograft.engine.checkpoints import LooseTensors, as_weights
-from yolograft.engine.data.checking import DataCheckingValidator
+from yolograft.engine.data.locating import require_data
 from yolograft.engine.fast import cpu, exporting
 from yolograft.engine.fast.compatibility import layout_arguments
 from yolograft.engine.fast.prediction import FastPredictor
-from yolograft.engine.fast.training import FastTrainer
 from yolograft.engine.mixins import mixed
 from yolograft.engine.networks import Network
-from yolograft.engine.trainer import GraftTrainer, check_before_training
-from yolograft.errors import CheckpointError
+from yolograft.engine.runs import optimising, resuming
+from yolograft.engine.trainer import check_before_training, trainer_for
+from yolograft.engine.validator import SafeValidator
+from yolograft.errors import CheckpointError, MissingFileError
 from yolograft.graph.edits import Edit, Insert, Remove, Replace, Rewire
 from yolograft.graph.selection import Selection
 from yolograft.graph.value import Graph
@@ -58,6 +61,7 @@ class YOLO(ultralytics.YOLO):
     """
 
     model: Network
+    model_name: str
     predictor: Any
     ckpt: dict[str, Any]
     report: Report | None = None  # what became of each row in the last graft or load
@@ -66,7 +70,6 @@ class YOLO(ultralytics.YOLO):
         self, model: Any = "yolo26n.pt", task: str | None = None, verbose: bool = False, blocks: BlockFiles = ()
     ) -> None:
         load_block_files(blocks)
-        os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")  # or importing OpenVINO reports to its makers
         with seams.in_charge():
             # In two steps, so that the network, and not its name, decides whether this becomes an RTDETR or the like.
             Model.__init__(self, model, task, verbose)
@@ -158,7 +161,8 @@ class YOLO(ultralytics.YOLO):
     def fuse(self, verbose: bool = True, imgsz: int | list[int] = 640) -> YOLO:
         """Fold the model now. Predict, val and export do that by themselves, on a copy."""
         self._check_is_pytorch_model()
-        folding.fold(self.model, verbose, imgsz)
+        with seams.in_charge():
+            folding.fold(self.model, verbose, imgsz)
         self.predictor = None
         return self
 
@@ -174,41 +178,71 @@ class YOLO(ultralytics.YOLO):
         """Check the graph, and train it. The arguments are Ultralytics'."""
         self._check_is_pytorch_model()
         load_block_files(blocks)
-        if kwargs.get("resume") is True and self.ckpt.get("optimizer") is None:
-            raise CheckpointError(
-                f"{self.model_name} is not an unfinished run, so there is nothing to resume. Open the run's last.pt, "
-                "or leave out resume to train on from these weights."
-            )
-        if not kwargs.get("resume"):
-            self.model = folding.training_form(self.model)
-            check_before_training(self.model)
-            # Only with a checkpoint does Ultralytics train the model in memory, and not the file that it came from.
-            self.ckpt = self.ckpt or {"epoch": -1}
-        trainer = mixed(GraftTrainer, mixed(FastTrainer, trainer or self._smart_load("trainer")))
-        with seams.in_charge(), cpu.idle_cores(self.model):
-            return super().train(trainer, **{**layout_arguments(self.model), **kwargs})
+        in_file = YAML.load(check_yaml(kwargs["cfg"])) if kwargs.get("cfg") else {}
+        given = {**in_file, **kwargs}
+        with seams.in_charge():
+            if resume := given.get("resume"):
+                if not (run := self.ckpt_path if resume is True else resume):
+                    raise resuming.not_a_run(self.model_name)
+                kwargs |= resuming.arguments_to_resume(run, kwargs)
+                self.task = kwargs["task"]
+            else:
+                require_data("train", given.get("data"))
+                self.model = folding.training_form(self.model)
+                check_before_training(self.model)
+                # Only with a checkpoint does Ultralytics train the model in memory, and not the file that it came from.
+                self.ckpt = self.ckpt or {"epoch": -1}
+            trainer = trainer_for(trainer or self._smart_load("trainer"), optimising.rates_asked_for(kwargs, in_file))
+            with cpu.idle_cores(self.model):
+                return super().train(trainer, **{**layout_arguments(self.model), **kwargs})
 
     def val(self, validator: type | None = None, **kwargs: Any) -> Any:
         """Score the model in float32, unless `quantize` says otherwise. The arguments are Ultralytics'."""
-        validator = mixed(DataCheckingValidator, validator or self._smart_load("validator"))
-        with seams.in_charge(), cpu.idle_cores(self.model):
-            return super().val(validator, **{**layout_arguments(self.model), **kwargs})
+        with cpu.idle_cores(self.model):
+            return super().val(
+                validator and mixed(SafeValidator, validator), **{**layout_arguments(self.model), **kwargs}
+            )
 
     def export(self, **kwargs: Any) -> str:
         """Export a folded copy of the model. The arguments are Ultralytics'."""
-        exports.require_packages(str(kwargs.get("format", "")))
-        with seams.in_charge():
+        if kwargs.get("int8") or str(kwargs.get("quantize")).lower() in ("8", "int8", "w8a8", "w8a16"):
+            require_data("An int8 export", kwargs.get("data") or is_qat(self.model))
+        with seams.in_charge(), exports.needing_packages(str(kwargs.get("format", ""))):
             return exporting.export(super().export, self.model, kwargs)
+
+    def info(self, *args: Any, **kwargs: Any) -> Any:
+        """Log and return the layers, parameters, gradients and GFLOPs, which are counted as `yolograft check` does."""
+        with seams.in_charge():
+            return super().info(*args, **kwargs)
+
+    def benchmark(self, *args: Any, **kwargs: Any) -> Any:
+        with seams.in_charge():
+            return super().benchmark(*args, **kwargs)
+
+    def tune(self, *args: Any, **kwargs: Any) -> Any:
+        require_data("tune", kwargs.get("data") or self.overrides.get("data"))
+        with seams.in_charge(), workers.trials_run_by_us():
+            return super().tune(*args, **kwargs)
+
+    def _val_data(self) -> Any:
+        data = self.overrides.get("data")
+        if data and not check_data_portable(data):
+            raise MissingFileError(f"{self.model_name} was trained on {data}, which is not here. Give data=.")
+        require_data("val", data)
+        return data
 
     def _smart_load(self, key: str) -> Any:
         stock = super()._smart_load(key)
-        return mixed(FastPredictor, stock) if key == "predictor" else stock
+        ours = {"predictor": FastPredictor, "validator": SafeValidator}
+        return mixed(ours[key], stock) if key in ours else stock
 
     def _new(self, cfg: str, task: str | None = None, verbose: bool = False) -> None:
         self._start(networks.build_network(graphs.load_graph(cfg), verbose), None)
 
     def _load(self, weights: str, task: str | None = None) -> None:
         super()._load(f"{weights}.pt" if zoo.weights_url(f"{weights}.pt") else weights, task)
+        if isinstance(self.model, str):
+            exports.require_runtime(self.model)
         if isinstance(self.model, LooseTensors):
             raise CheckpointError(
                 f"{weights} holds tensors but no graph. Name the graph too: YOLO('yolov13n.yaml').load('{weights}')."

@@ -6,9 +6,14 @@ for it, but a short one ends far below where it began.
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
+from ultralytics.utils import LOGGER
+from ultralytics.utils.torch_utils import unwrap_model
 
 from yolograft.engine import freshness
+from yolograft.engine.mixins import Mixin
 from yolograft.engine.networks import Network
 from yolograft.weights.report import Report
 
@@ -26,7 +31,32 @@ def note_start(network: Network, source: Network, report: Report | None) -> None
         network.graft_start = {"new_parameters": new, "imgsz": earlier.get("imgsz")}
 
 
-def slow_down_kept_weights(optimizer: torch.optim.Optimizer, network: Network, share: float) -> None:
+class PacingTrainer(Mixin):
+    def choose_pace(self, network: Network, weights: Network, report: Report | None) -> None:
+        """Set `full_rate_parameters` if this run is paced. It reaches DDP workers and last.pt, but no later run."""
+        note_start(network, weights, report)
+        start = network.__dict__.pop("graft_start", getattr(weights, "graft_start", None))
+        # With other classes or another image size, the kept weights have something to learn too.
+        same_task = start and start["imgsz"] == self.args.imgsz and weights.names == self.data["names"]
+        rate_is_automatic = self.args.optimizer == "auto" and "lr0" not in self.asked_rates
+        if self.resume and hasattr(weights, "full_rate_parameters"):
+            network.full_rate_parameters = weights.full_rate_parameters
+        elif same_task and rate_is_automatic and not self.resume:
+            network.full_rate_parameters = start["new_parameters"]
+
+    def build_optimizer(self, model: Network, *args: Any, **kwargs: Any) -> Any:
+        optimizer = super().build_optimizer(model, *args, **kwargs)
+        network, share = unwrap_model(model), self.epochs / FULL_RATE_EPOCHS
+        if share < 1 and hasattr(network, "full_rate_parameters"):
+            _slow_down_kept_weights(optimizer, network, share)
+            LOGGER.info(
+                f"In a run this short, the graft's kept weights learn at {share:g} of that rate. "
+                "Give lr0= or optimizer= for one rate throughout."
+            )
+        return optimizer
+
+
+def _slow_down_kept_weights(optimizer: torch.optim.Optimizer, network: Network, share: float) -> None:
     """Take back all but `share` of each step for the kept weights. With groups, `yolo` could not resume the run."""
     new = set(network.full_rate_parameters)
     kept = [parameter.detach() for name, parameter in network.named_parameters() if name not in new]

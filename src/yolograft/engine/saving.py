@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Mapping
 from copy import deepcopy
 from datetime import datetime
@@ -18,7 +19,7 @@ from yolograft.engine.networks import Network
 from yolograft.errors import CheckpointError, GraphError
 from yolograft.graph.names import scale_in_name
 from yolograft.graph.writing import graph_to_yaml
-from yolograft.weights.files import replacing
+from yolograft.weights.files import write_whole
 
 
 def check_destination(path: Path) -> None:
@@ -29,12 +30,34 @@ def check_destination(path: Path) -> None:
 def save(network: Network, checkpoint: Mapping[str, Any], arguments: Mapping[str, Any], path: Path) -> None:
     """Write `network`. `checkpoint` is the rest of the file that it came from, and `arguments` its defaults."""
     check_destination(path)
-    with replacing(path) as partial:
-        if path.suffix.lower() in GRAPH_SUFFIXES:
-            partial.write_text(_graph_text(network, path), encoding="utf-8")
-        else:
-            with partial.open("wb") as file:
-                torch.save(_contents(network, checkpoint, arguments), file)
+    if path.suffix.lower() in GRAPH_SUFFIXES:
+        write_whole(path, _graph_text(network, path).encode())
+    else:
+        kept = {key: value for key, value in checkpoint.items() if key != "git"}  # its remote may hold a token
+        write_whole(path, serialised({"train_args": dict(arguments), **kept, **network_entries(network, "model")}))
+
+
+def network_entries(network: Network, key: str) -> dict[str, Any]:
+    """Return the entries that every checkpoint has, with a copy of `network` under `key`: "model" or "ema"."""
+    stored = deepcopy(network).cpu().to(memory_format=torch.contiguous_format)
+    stored.criterion = None
+    strip_qat(stored)
+    return {
+        "model": None,
+        "ema": None,
+        key: stored,
+        "modelopt": qat_state(network),
+        "date": datetime.now().astimezone().isoformat(),
+        "version": ultralytics.__version__,
+        "license": "AGPL-3.0",
+    }
+
+
+def serialised(contents: Mapping[str, Any]) -> bytes:
+    """Written straight to a full disk, torch would raise an error that does not say so."""
+    buffer = io.BytesIO()
+    torch.save(contents, buffer)
+    return buffer.getvalue()
 
 
 def _graph_text(network: Network, path: Path) -> str:
@@ -43,19 +66,3 @@ def _graph_text(network: Network, path: Path) -> str:
     if named and graph.scale and named != graph.scale:
         raise GraphError(f"The name {path.name} says scale {named}, but the model is scale {graph.scale}. Rename it.")
     return graph_to_yaml(graph)
-
-
-def _contents(network: Network, checkpoint: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    stored = deepcopy(network).cpu().to(memory_format=torch.contiguous_format)
-    stored.criterion = None
-    strip_qat(stored)
-    return {
-        "train_args": dict(arguments),
-        **checkpoint,
-        "model": stored,
-        "ema": None,
-        "modelopt": qat_state(network),
-        "date": datetime.now().astimezone().isoformat(),
-        "version": ultralytics.__version__,
-        "license": "AGPL-3.0",
-    }

@@ -6,15 +6,21 @@ from copy import deepcopy
 from typing import Any
 
 from ultralytics.utils import LOGGER
-from ultralytics.utils.torch_utils import unwrap_model
 
-from yolograft.engine import freshness, guards, loading, networks, pacing, seams, stamps, structure
+from yolograft.engine import fonts, freshness, guards, loading, networks, offline, seams, stamps, structure
 from yolograft.engine.data.checking import DataCheckingTrainer
+from yolograft.engine.fast.training import FastTrainer
+from yolograft.engine.mixins import mixed
 from yolograft.engine.networks import Network
+from yolograft.engine.pacing import PacingTrainer
+from yolograft.engine.runs.checkpointing import CheckpointingTrainer
+from yolograft.engine.runs.divergence import DivergenceTrainer
+from yolograft.engine.runs.optimising import OptimisingTrainer
+from yolograft.engine.runs.resuming import ResumingTrainer
 from yolograft.errors import GraphError
 
 
-class GraftTrainer(DataCheckingTrainer):
+class GraftTrainer(DataCheckingTrainer, DivergenceTrainer, ResumingTrainer, PacingTrainer, OptimisingTrainer):
     """Goes in front of a task's trainer."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -23,7 +29,7 @@ class GraftTrainer(DataCheckingTrainer):
             super().__init__(*args, **kwargs)
 
     def train(self) -> Any:
-        with seams.in_charge():
+        with seams.in_charge(), offline.imports_offline(), fonts.charts_showing(self.data["names"].values()):
             return super().train()
 
     def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Network:
@@ -34,28 +40,16 @@ class GraftTrainer(DataCheckingTrainer):
         freshness.mark_untrained(network)
         with freshness.receiving(network, weights), freshness.keeping_own_draws(network, weights):
             report = loading.load_weights(network, weights)
-        pacing.note_start(network, weights, report)
-        # `full_rate_parameters` is this run's, and reaches DDP workers and last.pt. A later run does not inherit it.
-        start = vars(network).pop("graft_start", getattr(weights, "graft_start", None))
-        if self.resume and hasattr(weights, "full_rate_parameters"):
-            network.full_rate_parameters = weights.full_rate_parameters
-        # With other classes or another image size, the kept weights have something to learn too.
-        same_task = start and start["imgsz"] == self.args.imgsz and weights.names == self.data["names"]
-        if same_task and self.args.optimizer == "auto" and not self.resume:
-            network.full_rate_parameters = start["new_parameters"]
+        self.choose_pace(network, weights, report)
         return network
 
-    def build_optimizer(self, model: Network, *args: Any, **kwargs: Any) -> Any:
-        optimizer = super().build_optimizer(model, *args, **kwargs)
-        network = unwrap_model(model)
-        share = self.epochs / pacing.FULL_RATE_EPOCHS
-        if share < 1 and hasattr(network, "full_rate_parameters"):
-            pacing.slow_down_kept_weights(optimizer, network, share)
-            LOGGER.info(
-                f"In a run this short, the graft's kept weights learn at {share:g} of that rate. "
-                "Name an optimizer, like optimizer=AdamW, for one rate throughout."
-            )
-        return optimizer
+
+def trainer_for(stock: type, asked_rates: dict[str, float]) -> type:
+    """Return `stock` with all that we add. What is set on the class reaches DDP workers."""
+    # Ours goes right in front of the base class, so that a user's own save_model is kept and its super() is safe.
+    ours = mixed(GraftTrainer, mixed(FastTrainer, stock))
+    behind = () if issubclass(stock, CheckpointingTrainer) else (CheckpointingTrainer,)
+    return type(stock.__name__, (ours, *behind), {"asked_rates": asked_rates})
 
 
 def check_before_training(network: Network) -> None:

@@ -1,7 +1,11 @@
-"""Teaching DDP workers our blocks and the user's, before they unpickle a model that needs them."""
+"""The processes that Ultralytics starts. DDP workers learn our blocks and the user's before they unpickle a model."""
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from yolograft.blocks import plugins, registry
@@ -15,9 +19,24 @@ def generate_ddp_file(trainer: Any) -> str:
     trainer.model = _Call(_last, *blocks, model)
     try:
         with plugins.pickled_by_value():
-            return str(seams.generate_ddp_file(trainer))
+            script = Path(seams.generate_ddp_file(trainer))
     finally:
         trainer.model = model
+    if seams.is_in_charge():  # so that it is we who import Ultralytics there
+        start = f"import sys; sys.path = {sys.path!r}; import yolograft.engine\n"
+        script.write_text(start + script.read_text(encoding="utf-8"), encoding="utf-8")
+    return str(script)
+
+
+@contextmanager
+def trials_run_by_us() -> Iterator[None]:
+    """`tune` trains in child processes, with the stock command."""
+    command = seams.find("cfg:_YOLO_CLI_COMMAND")
+    stock, command[:] = command[:], [sys.executable, "-m", "yolograft"]
+    try:
+        yield
+    finally:
+        command[:] = stock
 
 
 class _Call:

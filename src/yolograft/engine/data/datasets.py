@@ -52,7 +52,11 @@ def scan_without_cache(self: Any, cache_path: Path, cache_hash: str) -> tuple[di
     return {**self.cache_labels(cache_path), "version": None}, False
 
 
-def check_cache_disk(self: Any) -> bool:
+def save_nothing(prefix: str, path: Path, x: dict[str, Any], version: str) -> None:
+    """Stands in for the writer of that pickle."""
+
+
+def check_cache_disk(self: Any, safety_margin: float = 0.1) -> bool:
     files = decoded.decode_to_disk(self.im_files, partial(imread, flags=self.cv2_flag), self.cv2_flag)
     if files:
         vars(self)["npy_files"] = files

@@ -43,6 +43,14 @@ def open_data_file(dataset: str | Path, autodownload: bool = True, split: str = 
     return dict(data)
 
 
+def require_data(purpose: str, data: object) -> None:
+    """Without one, Ultralytics would download a toy data set and use that."""
+    if not data:
+        raise DataError(
+            f"{purpose} needs data=, like data=data.yaml. For a first try, data=coco8.yaml downloads 8 images."
+        )
+
+
 def require_split(data: Any, split: str, file: Path) -> None:
     if not data.get(split):
         typed = closest(split, data.keys() - {*SPLITS, "path"})
