@@ -62,6 +62,13 @@ def test_an_export_predicts_each_shape_as_its_checkpoint_does_and_stays_static_f
     assert not any("forward" in vars(part) for part in model.model.modules())
 
 
+def test_an_export_whose_head_stops_short_of_the_backbone_pads_for_the_backbone():
+    graph = MIXED.replace("[[2, 10, 9], 1, Detect", "[[2, 10], 1, Detect")
+    export = YOLO(as_if_trained(YOLO(write("mixed.yaml", graph))).export(format="openvino", imgsz=128))
+    assert [len(result) for result in export.predict(np.ones((80, 128, 3), np.uint8), **OPTIONS)] == [5]
+    assert list(export.predictor._for_export.programs) == [(1, 1, 96, 128, 3)]
+
+
 def test_a_graph_with_a_size_traced_into_it_is_not_run_at_other_shapes():
     class Traced(nn.Module):
         def forward(self, x):
@@ -80,10 +87,10 @@ def test_a_long_source_goes_through_openvino_with_the_same_results(head, folder,
     monkeypatch.setattr(openvino_runner, "_SHAPES_COMPILED_AT_ONCE", 0)
     model = as_if_trained(YOLO(write("mixed.yaml", "kpt_shape: [2, 3]\n" + MIXED.replace("Detect, [nc]", head))))
     expected = model.predict(folder, **OPTIONS)
-    assert "_for_checkpoint" not in vars(model.predictor)
+    assert not model.predictor._for_checkpoint.cache_info().misses
     monkeypatch.setattr(prediction, "LONG_SOURCE", len(SHAPES))
     actual = model.predict(folder, **OPTIONS)
-    assert model.predictor._for_checkpoint.calls.total() == len(SHAPES)
+    assert model.predictor._for_checkpoint().calls.total() == len(SHAPES)
     assert_same_boxes(actual, expected)
     for ours, theirs in zip(actual, expected, strict=True):
         kind = "masks" if model.task == "segment" else "keypoints"
@@ -98,11 +105,11 @@ def test_a_video_keeps_its_frame_numbers_and_a_callback_its_edits(monkeypatch):
     for index in range(6):
         writer.write(np.random.default_rng(index).integers(0, 255, (96, 128, 3), np.uint8))
     writer.release()
-    model, frames = as_if_trained(YOLO(CLEAN)), []
-    model.add_callback("on_predict_batch_end", lambda predictor: frames.append(predictor.dataset.frame))
-    actual = model.predict("clip.avi", **OPTIONS)
-    assert frames == [1, 2, 3, 4, 5, 6]
-    assert model.predictor._for_checkpoint.calls.total() == 6
+    model = as_if_trained(YOLO(CLEAN))
+    stream = model.predict("clip.avi", stream=True, **OPTIONS)
+    actual, frames = zip(*((result, model.predictor.dataset.frame) for result in stream), strict=True)
+    assert frames == (1, 2, 3, 4, 5, 6)
+    assert model.predictor._for_checkpoint().calls.total() == 6
     assert_same_boxes(actual, model.predict("clip.avi", quantize=32, **OPTIONS))
 
     model.add_callback("on_predict_batch_start", lambda predictor: predictor.batch[1][0].fill(0))
@@ -118,7 +125,7 @@ def test_results_before_an_unreadable_file_are_not_lost():
 
     ahead, seen = Lookahead(Loader(), lambda: Work(sum, str)), []
     with pytest.raises(FileNotFoundError):
-        seen.extend(ahead.current.result.result() for _ in ahead)
+        seen.extend(ahead.current.result.get() for _ in ahead)
     assert seen == list("012345")
 
 
@@ -130,11 +137,16 @@ def test_opencv_keeps_the_boxes_that_torchvision_does(seed, count, threshold):
     assert torch.equal(suppression.suppress(boxes, scores, threshold), torchvision.ops.nms(boxes, scores, threshold))
 
 
+def test_a_box_without_an_area_suppresses_no_other():
+    boxes = torch.tensor([[100.0, 100, 60, 140], [300, 300, 320, 320]])
+    assert suppression.suppress(boxes, torch.tensor([0.9, 0.8]), 0.7).tolist() == [0, 1]
+
+
 @pytest.mark.shared
 def test_an_export_decodes_boxes_in_float32_and_finds_the_checkpoints(bccd):
     model, source = YOLO(YOLOV13_BCCD), min(Path(bccd).parent.glob("images/val/*.jpg"))
     model.save("model.pt")
-    export = YOLO(YOLO("model.pt").export(format="openvino"))
+    export = YOLO(YOLO("model.pt").export(format="openvino", quantize=16))
     fast, plain = export.predict(source)[0].boxes, model.predict(source, quantize=32)[0].boxes
     assert torch.cdist(plain.xyxy[plain.conf > 0.5], fast.xyxy, p=torch.inf).amin(1).median() < 0.5
     (program,) = export.predictor._for_export.programs.values()

@@ -27,17 +27,17 @@ def export(stock_export: Callable[..., Any], network: Network, arguments: dict[s
         return str(stock_export(**arguments))
     with openvino_graphs.decoding_in_float32(network):
         folder = Path(stock_export(**{**arguments, "dynamic": True}))
-    _finish(folder, folding.fold(plain), asked.dynamic)
+    _finish(folder, folding.fold(plain), asked.dynamic, asked.quantize == 16)
     return f"{folder}{os.sep}"
 
 
-def _finish(folder: Path, network: Network, stays_dynamic: bool) -> None:
+def _finish(folder: Path, network: Network, stays_dynamic: bool, is_rounded: bool) -> None:
     """Fix the input's shape. The steps that follow from it stay in the graph, until OpenVINO compiles it."""
     import openvino  # type: ignore[import-untyped]
 
     (file,), metadata = folder.glob("*.xml"), YAML.load(folder / "metadata.yaml")
     graph = openvino_graphs.read(file)
-    metadata[ANY_SHAPE] = openvino_graphs.takes_any_shape(graph, network)
+    metadata[ANY_SHAPE] = openvino_graphs.takes_any_shape(graph, network, 2e-2 if is_rounded else 1e-3)
     metadata["args"]["dynamic"] = stays_dynamic
     if not stays_dynamic:
         graph.reshape([metadata["batch"], metadata["channels"], *metadata["imgsz"]])

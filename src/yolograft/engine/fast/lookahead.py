@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
+from multiprocessing.pool import AsyncResult, ThreadPool
 from typing import Any, NamedTuple
 
 Batch = tuple[list[str], list[Any], list[str]]  # paths, decoded images, and log lines
@@ -20,7 +20,7 @@ class Started(NamedTuple):
     batch: Batch
     loader: Any  # as it was after reading this batch
     prepared: Any
-    result: Future[Any]
+    result: AsyncResult[Any]
 
 
 WORKERS = 2  # two images at once use the cores better than one
@@ -36,7 +36,7 @@ class Lookahead:
     def __init__(self, loader: Any, choose_work: Callable[[], Work | None]) -> None:
         self._loader = loader
         self._choose_work = choose_work
-        self._pool = ThreadPoolExecutor(WORKERS)
+        self._pool: ThreadPool | None = None
         self.current: Started | None = None
 
     def __getattr__(self, name: str) -> Any:
@@ -54,10 +54,12 @@ class Lookahead:
             yield from self._loader
             return
         waiting: deque[Started] = deque()
+        self._pool = ThreadPool(WORKERS)  # an executor would refuse work once the main thread has ended
         try:
             for batch in self._loader:
                 prepared = work.prepare(batch[1])
-                waiting.append(Started(batch, copy(self._loader), prepared, self._pool.submit(work.compute, prepared)))
+                result = self._pool.apply_async(work.compute, [prepared])
+                waiting.append(Started(batch, copy(self._loader), prepared, result))
                 yield from self._hand_out(waiting, keep=_DEPTH - 1)
         except Exception:  # a file that cannot be read does not take the results before it along
             yield from self._hand_out(waiting, keep=0)
@@ -70,6 +72,8 @@ class Lookahead:
             yield self.current.batch
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        if self._pool:
+            self._pool.close()
+            self._pool.join()
         self._loader.close()
         self.current = None

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,24 +13,19 @@ from torch import Tensor, nn
 from ultralytics.nn.modules import DFL
 
 from yolograft.engine import exports, samples
+from yolograft.engine.fast.precision import overriding
 from yolograft.engine.networks import Network
 from yolograft.weights.change import tensors_in
 
 Graph = Any  # an openvino.Model
-_TOLERANCE = 1e-3
+MIN_STRIDE = 32  # a backbone goes that deep even where no head reads it
+_CONVERTING = threading.Lock()  # it silences the log for the whole process, and must put back what it found
 
 
-@contextmanager
-def decoding_in_float32(network: Network) -> Iterator[None]:
+def decoding_in_float32(network: Network) -> AbstractContextManager[None]:
     """OpenVINO keeps float32 only after the last convolution, and Ultralytics decodes distances with one."""
     decoders = [part for part in network.modules() if type(part) is DFL]
-    for decoder in decoders:
-        vars(decoder)["forward"] = partial(_expected_distances, decoder)
-    try:
-        yield
-    finally:
-        for decoder in decoders:
-            del vars(decoder)["forward"]
+    return overriding([(decoder, "forward", partial(_expected_distances, decoder)) for decoder in decoders])
 
 
 def _expected_distances(decoder: nn.Module, logits: Tensor) -> Tensor:
@@ -51,7 +46,7 @@ def convert(network: Network) -> Graph | None:
     from ultralytics.utils.export.openvino import torch2openvino
 
     traced = _for_tracing(network)
-    with exports.quiet(), decoding_in_float32(traced), torch.no_grad():
+    with _CONVERTING, exports.quiet(), decoding_in_float32(traced), torch.no_grad():
         try:
             graph = torch2openvino(traced, _probe(network, 2, 2)[:1], dynamic=True)
         except Exception:  # it has a class for each stage that can meet an operation that it lacks
@@ -59,26 +54,22 @@ def convert(network: Network) -> Graph | None:
     return graph if takes_any_shape(graph, network) else None
 
 
-def takes_any_shape(graph: Graph, network: Network) -> bool:
+def takes_any_shape(graph: Graph, network: Network, tolerance: float = 1e-3) -> bool:
     """Tracing can turn a size into a constant, so compare with the folded `network` at a shape that was not traced."""
     import openvino
 
     image, trial = _probe(network, 3, 5), graph.clone()
-    with torch.no_grad():
-        expected = list(tensors_in(_for_tracing(network)(image)))
     try:
+        expected = list(tensors_in(_for_tracing(network)(image)))
         trial.reshape(list(image.shape))
         compiled = openvino.Core().compile_model(trial, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        actual = [torch.from_numpy(output) for output in compiled(image.numpy()).values()]
     except RuntimeError:
         return False
-    actual = [torch.from_numpy(output) for output in compiled(image.numpy()).values()]
-    return len(actual) == len(expected) and all(map(_agree, actual, expected))
-
-
-def _agree(actual: Tensor, expected: Tensor) -> bool:
-    if actual.shape != expected.shape:
-        return False
-    return torch.isclose(actual.float(), expected.float(), _TOLERANCE, _TOLERANCE).float().mean().item() > 0.999
+    return [each.shape for each in actual] == [each.shape for each in expected] and all(
+        torch.isclose(ours.float(), theirs.float(), tolerance, tolerance).float().mean() > 0.995  # a class map has ties
+        for ours, theirs in zip(actual, expected, strict=True)
+    )
 
 
 def _for_tracing(network: Network) -> Network:
@@ -88,6 +79,6 @@ def _for_tracing(network: Network) -> Network:
 
 
 def _probe(network: Network, rows: int, columns: int) -> Tensor:
-    cell = max(int(network.stride.max()), 32)
+    cell = max(int(network.stride.max()), MIN_STRIDE)
     images = samples.photographs(network.yaml.get("channels", 3), cell * max(rows, columns))
     return images[:, :, : cell * rows, : cell * columns].contiguous()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -31,14 +31,19 @@ def in_bfloat16(network: Network, more: Iterable[Override] = ()) -> Iterator[Non
         overrides.append((head, "_inference", partial(_in_float32, head._inference)))
     if network.training:
         overrides += _training_overrides(network)
+    with overriding(overrides), ExitStack() as hooks:
+        for layer in _last_layers(head):
+            hooks.enter_context(layer.register_forward_hook(lambda *call: call[-1].float()))
+        yield
+
+
+@contextmanager
+def overriding(overrides: Sequence[Override]) -> Iterator[None]:
     for module, name, function in overrides:
         module.__dict__[name] = function
-    hooks = [layer.register_forward_hook(lambda *call: call[-1].float()) for layer in _last_layers(head)]
     try:
         yield
     finally:
-        for hook in hooks:
-            hook.remove()
         for module, name, _ in overrides:
             del module.__dict__[name]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -21,19 +21,20 @@ from yolograft.engine.fast.torch_prediction import TorchPredictor
 from yolograft.threads import is_fast, thread_limit
 
 LONG_SOURCE = 300  # images or frames; converting a checkpoint takes as long as about 200 gain by it
+_BATCH_EVENTS = ("on_predict_batch_start", "on_predict_postprocess_end", "on_predict_batch_end")
 
 
 class FastPredictor(TorchPredictor):
     """Goes in front of a task's predictor, with every fast path."""
 
-    _for_export: OpenVINORunner | None = None
-    _is_long = False
     dataset: Any
+    _for_export: OpenVINORunner | None = None
+    _converts = False  # for this source
 
     def setup_model(self, model: Any, verbose: bool = True) -> None:
         super().setup_model(model, verbose)
         backend, self._for_export = self.model.backend, None
-        self.__dict__.pop("_for_checkpoint", None)
+        self._for_checkpoint = cache(self._convert)
         if is_fast() and self.model.format == "openvino" and getattr(backend, ANY_SHAPE, False) and backend.prefetch:
             path = Path(model or self.args.model)
             precision = backend.ov_compiled_model.get_property("INFERENCE_PRECISION_HINT")
@@ -43,16 +44,17 @@ class FastPredictor(TorchPredictor):
     def setup_source(self, source: Any, *args: Any, **kwargs: Any) -> None:
         super().setup_source(source, *args, **kwargs)
         loader, count = self.dataset, 0
-        if type(loader) is LoadImagesAndVideos:
-            count = loader.nf + getattr(loader, "frames", 0)  # of the first video
-        self._is_long = count >= LONG_SOURCE or self.source_type.stream or self.source_type.screenshot
-        if count > loader.bs and (self._for_export or (self._is_long and self._can_convert())):
+        if type(loader) is LoadImagesAndVideos:  # the first video stands for them all
+            count = loader.ni + (loader.nf - loader.ni) * max(getattr(loader, "frames", 0), 1)
+        is_long = count >= LONG_SOURCE or self.source_type.stream or self.source_type.screenshot
+        self._converts = is_long and self._can_convert()
+        if count > loader.bs and (self._for_export or self._converts):
             self.dataset = lookahead.Lookahead(loader, self._work_ahead)
 
     def pre_transform(self, im: list[Any]) -> list[Any]:
         if not (self._for_export and self.args.rect and not self.scale_fill and len({x.shape for x in im}) == 1):
             return super().pre_transform(im)
-        letterbox = LetterBox(self.imgsz, auto=True, stride=self.model.stride)
+        letterbox = LetterBox(self.imgsz, auto=True, stride=max(self.model.stride, openvino_graphs.MIN_STRIDE))
         return [letterbox(image=image) for image in im]
 
     def preprocess(self, im: Any) -> Tensor:
@@ -65,15 +67,13 @@ class FastPredictor(TorchPredictor):
         if runner is None:
             return super().inference(im, *args, **kwargs)
         self._follow_load.spare_a_core()
-        return ahead.result.result() if ahead and im is ahead.prepared else runner(im)
+        return ahead.result.get() if ahead and im is ahead.prepared else runner(im)
 
     def _reads_interleaved(self) -> bool:
         return bool(self._for_export) or super()._reads_interleaved()
 
     def _runner(self) -> OpenVINORunner | None:
-        if self._is_long and self._can_convert() and self._is_plain():
-            return self._for_checkpoint
-        return self._for_export
+        return self._for_checkpoint() if self._converts and self._is_plain() else self._for_export
 
     def _can_convert(self) -> bool:
         if not (self._parts and cpu.has_fast_layout(self.device) and self.args.quantize is None):
@@ -81,8 +81,7 @@ class FastPredictor(TorchPredictor):
         network = self.model.backend.model
         return isinstance(network.model[-1], Detect) and suits_any_shape(network) and bool(find_spec("openvino"))
 
-    @cached_property
-    def _for_checkpoint(self) -> OpenVINORunner | None:
+    def _convert(self) -> OpenVINORunner | None:
         graph = openvino_graphs.convert(self.model.backend.model)
         if graph is None:
             return None
@@ -93,10 +92,14 @@ class FastPredictor(TorchPredictor):
 
     def _work_ahead(self) -> lookahead.Work | None:
         runner = self._runner()
-        callbacks = self.callbacks.get("on_predict_batch_start", ())
-        if not runner or any(not getattr(each, "__module__", "").startswith("ultralytics.") for each in callbacks):
-            return None  # the user's callback may change the images
+        if not runner or any(_is_the_users(each) for event in _BATCH_EVENTS for each in self.callbacks.get(event, ())):
+            return None  # it may change the images or the settings, or read the video's position
         return lookahead.Work(super().preprocess, partial(runner, streams=lookahead.WORKERS))
+
+
+def _is_the_users(callback: Any) -> bool:
+    module = getattr(getattr(callback, "func", callback), "__module__", None) or ""
+    return not module.startswith(("ultralytics.", "yolograft."))
 
 
 def _runner_of(graph: openvino_graphs.Graph, precision: Any) -> OpenVINORunner:

@@ -15,7 +15,8 @@ _STOCK = TorchNMS.nms
 
 def suppress(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
     """Return the indices of the boxes to keep, best first."""
-    if boxes.device.type != "cpu":
+    # To OpenCV, a box without an area can overlap any other.
+    if boxes.device.type != "cpu" or (boxes[:, 2:] <= boxes[:, :2]).any():
         return _STOCK(boxes, scores, iou_threshold)
     rectangles = boxes.double().numpy().copy()
     rectangles[:, 2:] -= rectangles[:, :2]
