@@ -2,9 +2,11 @@
 
 import pytest
 import torch
+from torchvision.ops import SqueezeExcitation
 
-from yolograft import YOLO
+from yolograft import YOLO, blocks
 from yolograft.blocks import GCBlock, GnConv
+from yolograft.blocks.ohem import ohem_cross_entropy
 from yolograft.blocks.yolov13.attention import AreaAttention
 from yolograft.blocks.yolov13.hypergraph import Hypergraph
 from yolograft.engine.samples import row_outputs
@@ -19,6 +21,25 @@ BLOCKS = {
     "gnconv-order3": lambda: GnConv(32, 3, s=1 / 3),
     "gcblock-stride1": lambda: GCBlock(16, 16, activation="ReLU"),
     "gcblock-stride2": lambda: GCBlock(8, 24, 3, 2, activation="ReLU"),
+    "gnconv-gf": lambda: GnConv(32, 4, s=1 / 3, global_filter=True),
+    "horblock": lambda: blocks.HorBlock(32, 32, 3, s=1 / 3),
+    "bifpn": lambda: blocks.BiFPN([4, 4, 4]),
+    "cbam": lambda: blocks.CBAM(16, 16, reduction=4),
+    "coordatt": lambda: blocks.CoordAtt(16, 16),
+    "dbb": lambda: blocks.DiverseBranchBlock(8, 12, 3, 2, groups=2, activation="ReLU"),
+    "dbb-depthwise": lambda: blocks.DiverseBranchBlock(4, 4, 5, groups=4, activation=False),
+    "dysample": lambda: blocks.DySample(16),
+    "dysample-pl": lambda: blocks.DySample(18, 3, "pl", 2, True),
+    "eca": lambda: blocks.ECA(16, 16, 5),
+    "ema": lambda: blocks.EMA(16, 16, 4),
+    "fasterblock": lambda: blocks.FasterBlock(16, 16, activation="GELU"),
+    "global-context": lambda: blocks.GlobalContext(16, 16, 4),
+    "gsconv": lambda: blocks.GSConv(16, 12, 3, 2, 1, "Mish"),
+    "gsconv-yolov5": lambda: blocks.GSConv(16, 12, 3, 2, 1, "Mish", interleave=False),
+    "pconv": lambda: blocks.PConv(16, 16),
+    "selective-kernel": lambda: blocks.SelectiveKernel(64, 64, groups=32),
+    "simam": lambda: blocks.SimAM(16, 16),
+    "spdconv": lambda: blocks.SPDConv(4, 6),
     "yolov13-area-attention": lambda: AreaAttention(64, area=4),
     "yolov13-hypergraph": lambda: Hypergraph(32, 4),
 }
@@ -38,8 +59,8 @@ def test_block_matches_before_and_after_folding(name):
     assert error(block(case.input), case.expected["eval"]) < TOLERANCE
 
 
-@pytest.mark.parametrize("name", ["gcblock-stride1", "gcblock-stride2"])
-def test_gcblock_training_step_matches(name):
+@pytest.mark.parametrize("name", ["gcblock-stride1", "gcblock-stride2", "dbb", "dbb-depthwise"])
+def test_a_training_step_matches(name):
     block, case = loaded(BLOCKS[name](), name)
     x = case.input.requires_grad_()
     output = block.train()(x)
@@ -64,3 +85,23 @@ def test_network_matches_row_by_row(name):
     assert (means / case.expected["layers"] - 1).abs().max() < TOLERANCE
     assert error(output, case.expected["eval"]) < TOLERANCE
     assert error(network.fuse(verbose=False)(case.input)[0], case.expected["eval"]) < TOLERANCE
+
+
+def test_se_matches_torchvisions():
+    ours, theirs, x = blocks.SE(48, 48), SqueezeExcitation(48, 3), torch.randn(2, 48, 5, 7)
+    ours.attention.load_state_dict(theirs.state_dict())
+    assert error(ours(x), theirs(x)) < TOLERANCE
+
+
+@torch.no_grad()
+def test_hornet_backbone_matches():
+    backbone, case = loaded(YOLO("yolo26n-HorNet.yaml").model.model[:8], "hornet-t")
+    assert error(backbone(case.input), case.expected["eval"]) < TOLERANCE
+
+
+@pytest.mark.parametrize("gain", [1, 60], ids=["many hard pixels", "few"])
+def test_ohem_matches(gain):
+    case = load_case(DATA / "reference/ohem.npz")
+    for suffix, weights in (("", None), (".weighted", torch.tensor([0.5, 1, 2]))):
+        loss = ohem_cross_entropy(gain * case.input, case.expected["masks"], weights)
+        assert error(loss, case.expected[f"gain{gain}{suffix}"]) < TOLERANCE

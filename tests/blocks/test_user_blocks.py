@@ -8,6 +8,7 @@ from ultralytics.nn.modules import Conv
 import yolograft
 from yolograft import YOLO, YolograftError
 from yolograft.blocks import registry
+from yolograft.inspect.check import check
 
 from support import CLEAN, as_if_trained, python, scores, write
 
@@ -57,6 +58,25 @@ def test_a_block_from_a_file_grafts_folds_and_saves():
     new.save("new.pt")
     assert torch.equal(scores(YOLO("new.pt")), scores(base))
     assert not any(isinstance(part, nn.BatchNorm2d) for part in new.fuse().model.modules())
+
+
+def test_a_users_block_takes_a_name_from_the_catalogue_and_leaves_the_other_spellings():
+    base = YOLO(CLEAN, blocks=write("mine.py", MY_BLOCKS.replace("Smooth", "SE")))
+    new = base.insert(3, "se", size=5).insert(3, "SEAttention")
+    assert [type(layer.block).__module__.startswith("yolograft.") for layer in new.model.model[4:6]] == [True, False]
+    assert [row.block for row in new.graph.rows[4:6]] == ["SEAttention", "SE"]
+
+
+def test_check_names_the_row_that_cannot_be_exported():
+    @yolograft.block
+    class Spectral(nn.Module):
+        def forward(self, x):
+            return torch.fft.fft2(x.float()).abs().to(x.dtype) / 1000
+
+    pytest.importorskip("onnxruntime")
+    (fault,) = check(YOLO(CLEAN).insert(2, "GnConv").insert(4, Spectral), 64, ["onnx"])["faults"]
+    assert (fault["kind"], fault["row"]) == ("export", 5)
+    assert "row 5 (Spectral): its export to onnx fails" in fault["message"]
 
 
 def test_a_checkpoint_names_the_block_that_it_needs_and_imports_nothing():

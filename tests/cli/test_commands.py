@@ -76,7 +76,7 @@ def test_json_is_all_that_standard_output_holds():
 def test_blocks_lists_arguments_and_papers(run):
     assert "arXiv 2503.03325" in run("blocks")
     blocks = {block["name"]: block for block in json.loads(run("blocks json=True"))}
-    assert blocks["GnConv"]["arguments"] == ["order=5", "s=1.0"]
+    assert blocks["GnConv"]["arguments"] == ["order=5", "s=1.0", "global_filter=False", "h=14", "w=8"]
     assert blocks["C2f"]["arguments"] == ["out_channels", "shortcut=False", "groups=1", "expansion=0.5"]
 
 

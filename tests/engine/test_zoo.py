@@ -16,6 +16,9 @@ from support import count, images
         ("yolov13n-GnConv", 2_507_351),
         ("yolov13n-GnConv-guided", 2_515_671),
         ("yolo26n-GCBlock", 3_645_368),
+        ("gcnet-s", 20_695_430),
+        ("gcnet-m", 80_052_710),
+        ("gcnet-l", 106_206_566),
     ],
 )
 def test_published_parameter_counts(name, parameters):

@@ -1,10 +1,25 @@
 """Torch modules, one paper a file, and the registry that graphs find them in. No Ultralytics."""
 
+from yolograft.blocks.bifpn import BiFPN, BiFPNAdd, BiFPNConcat
 from yolograft.blocks.cbam import CBAM
+from yolograft.blocks.coordinate_attention import CoordAtt
 from yolograft.blocks.dappm import DAPPM
+from yolograft.blocks.dbb import DiverseBranchBlock
+from yolograft.blocks.dysample import DySample
+from yolograft.blocks.eca import ECA
+from yolograft.blocks.ema import EMA
+from yolograft.blocks.fasternet import FasterBlock, PConv
 from yolograft.blocks.gcblock import GCBlock
 from yolograft.blocks.gcnet import InputNorm, ResizeAdd
-from yolograft.blocks.gnconv import GnConv
+from yolograft.blocks.global_context import GlobalContext
+from yolograft.blocks.gsconv import GSConv
+from yolograft.blocks.hornet.gnconv import GnConv
+from yolograft.blocks.hornet.horblock import HorBlock
+from yolograft.blocks.hornet.stages import HorNetDownsample, HorNetStem, LayerNorm2d
+from yolograft.blocks.se import SE
+from yolograft.blocks.selective_kernel import SelectiveKernel
+from yolograft.blocks.simam import SimAM
+from yolograft.blocks.spdconv import SpaceToDepth, SPDConv
 from yolograft.blocks.yolov13.attention import A2C2f
 from yolograft.blocks.yolov13.fullpad import DownsampleConv, FullPADTunnel
 from yolograft.blocks.yolov13.hyperace import HyperACE
@@ -13,14 +28,35 @@ from yolograft.blocks.yolov13.separable import DSC3k2, DSConv
 __all__ = [
     "CBAM",
     "DAPPM",
+    "ECA",
+    "EMA",
+    "SE",
     "A2C2f",
+    "BiFPN",
+    "BiFPNAdd",
+    "BiFPNConcat",
+    "CoordAtt",
     "DSC3k2",
     "DSConv",
+    "DiverseBranchBlock",
     "DownsampleConv",
+    "DySample",
+    "FasterBlock",
     "FullPADTunnel",
     "GCBlock",
+    "GSConv",
+    "GlobalContext",
     "GnConv",
+    "HorBlock",
+    "HorNetDownsample",
+    "HorNetStem",
     "HyperACE",
     "InputNorm",
+    "LayerNorm2d",
+    "PConv",
     "ResizeAdd",
+    "SPDConv",
+    "SelectiveKernel",
+    "SimAM",
+    "SpaceToDepth",
 ]

@@ -60,6 +60,17 @@ class Affine(NamedTuple):
         bias = mixing @ self.bias.view(groups, -1, 1)
         return Affine(kernel.view(-1, *self.kernel.shape[1:]), bias.flatten() + pointwise.bias)
 
+    def after(self, pointwise: Affine, groups: int = 1) -> Affine:
+        """Return a 1×1 convolution with as many groups followed by this, if what is padded is the 1×1's input."""
+        grouped = self.kernel.unflatten(0, (groups, -1))
+        kernel = torch.einsum("gomhw,gmi->goihw", grouped, pointwise.kernel.flatten(1).unflatten(0, (groups, -1)))
+        bias = torch.einsum("gomhw,gm->go", grouped, pointwise.bias.view(groups, -1))
+        return Affine(kernel.flatten(0, 1), bias.flatten() + self.bias)
+
+    def averaged(self, size: int) -> Affine:
+        """Return this 1×1 convolution followed by an average over `size`×`size` pixels."""
+        return Affine(self.kernel.expand(-1, -1, size, size) / size**2, self.bias)
+
     def regrouped(self, groups: int, new_groups: int) -> Affine:
         """Return the same map with fewer groups, by writing out the zeros between them."""
         merged = groups // new_groups

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from yolograft.blocks.activation import make_activation
 from yolograft.blocks.algebra import Affine
 from yolograft.blocks.conv import ConvNorm, PaddingMode
-from yolograft.blocks.paths import Path, merge_paths, silence, single_path
+from yolograft.blocks.paths import Path, fits, merge_paths, silence, single_path
 from yolograft.blocks.registry import block
 
 PAPER = "Golden Cudgel Network, arXiv 2503.03325"
@@ -25,10 +25,10 @@ class GCBlock(nn.Module):
     """Train as a sum of linear paths, and fold into one 3×3 convolution.
 
     There are `paths` paths of 3×3 then 1×1, one of `pointwise_depth` 1×1 convolutions, and a BatchNorm of the input
-    where the shape is kept.
+    where the shape is kept. It is not the global context block of 2019.
 
     Example:
-        GCBlock(32, 64, stride=2, paths=4)(torch.randn(2, 32, 40, 40))
+        replace=0,1,3:GCBlock:paths=4
     """
 
     def __init__(
@@ -114,7 +114,7 @@ class GCBlock(nn.Module):
         if isinstance(old, GCBlock):
             return self._start_from_paths(old, first, sample)
         source = single_path(old)
-        if source is None or not first.can_take(source):
+        if source is None or not fits(source, first.layers[0].conv):
             return False
         for path in paths.values():
             silence(path)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from yolograft.blocks.gcblock import PAPER
+from yolograft.blocks.precision import wide_type
 from yolograft.blocks.registry import block
 
 
@@ -33,7 +34,7 @@ class InputNorm(nn.Module):
         self.register_buffer("millionths", millionths[..., None, None], persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        values = self.millionths.to(torch.promote_types(x.dtype, torch.float32)) / 1e6
+        values = self.millionths.to(wide_type(x)) / 1e6
         mean, std = values[0], values[1]
         return torch.addcmul((-mean / std).to(x.dtype), x, (1 / std).to(x.dtype))
 

@@ -1,4 +1,4 @@
-"""BatchNorm that keeps its settings, and BatchNorm in front of a convolution."""
+"""BatchNorm where the plain one will not do: with settings of its own, on pooled maps, and before a convolution."""
 
 from __future__ import annotations
 
@@ -16,8 +16,10 @@ class PinnedBatchNorm2d(nn.BatchNorm2d):
 
 def pin_batch_norms(module: nn.Module, eps: float, momentum: float) -> None:
     for part in module.modules():
+        if isinstance(part, nn.BatchNorm2d):
+            part.eps, part.momentum = eps, momentum
         if type(part) is nn.BatchNorm2d:
-            part.__class__, part.eps, part.momentum = PinnedBatchNorm2d, eps, momentum
+            part.__class__ = PinnedBatchNorm2d
 
 
 class ChannelAffine(nn.Module):
@@ -33,11 +35,13 @@ class ChannelAffine(nn.Module):
         return torch.addcmul(self.bias.to(x.dtype).view(-1, 1, 1), x, self.weight.to(x.dtype).view(-1, 1, 1))
 
 
-def normalise(norm: nn.Module, x: Tensor) -> Tensor:
-    """Apply `norm`. One pooled image, as in an epoch's last batch, has no spread, and gets the running statistics."""
-    if isinstance(norm, nn.BatchNorm2d) and norm.training and x.numel() == x.shape[1]:
-        return functional.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, eps=norm.eps)
-    return norm(x)
+class PooledBatchNorm2d(nn.BatchNorm2d):
+    """One pooled image, as in an epoch's last batch, has no spread, and so gets the running statistics."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training and x.numel() == x.shape[1]:
+            return functional.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+        return super().forward(x)
 
 
 class PreActivated(nn.Module):
@@ -45,12 +49,12 @@ class PreActivated(nn.Module):
 
     def __init__(self, channels: int, conv: nn.Module) -> None:
         super().__init__()
-        self.bn: nn.Module = nn.BatchNorm2d(channels)
+        self.bn: nn.Module = PooledBatchNorm2d(channels)
         self.act = make_activation(True)
         self.conv = conv
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.conv(self.act(normalise(self.bn, x)))
+        return self.conv(self.act(self.bn(x)))
 
     def reparameterize(self) -> None:
         if isinstance(self.bn, nn.BatchNorm2d):

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from yolograft.blocks.precision import widened
+
 IGNORED = 255
 _EASY_FROM = 0.9  # the probability of the true class
 _KEPT_PER_CROP_PIXEL = 131_072 / 1024**2  # the paper's least count for a batch, at its crop size
@@ -16,7 +18,7 @@ def ohem_cross_entropy(logits: Tensor, masks: Tensor, class_weights: Tensor | No
 
     `logits` are resized to `masks`, which is [batch, height, width]. One channel means one class and a background.
     """
-    logits = functional.interpolate(logits.float(), masks.shape[1:], mode="bilinear")
+    logits = functional.interpolate(widened(logits), masks.shape[1:], mode="bilinear")
     if logits.shape[1] == 1:
         logits = torch.cat([torch.zeros_like(logits), logits], dim=1)
     masks = masks.long()

@@ -24,6 +24,10 @@ class Trained(NamedTuple):
     groups: int
     norm: nn.BatchNorm2d
 
+    def dense_kernel(self, groups: int) -> Tensor:
+        """Return the kernel for a convolution with fewer groups."""
+        return Affine(self.kernel, torch.empty(0)).regrouped(self.groups, groups).kernel
+
 
 class Path(nn.Sequential):
     """ConvNorms with no activation between them. All but the first are 1×1."""
@@ -36,27 +40,35 @@ class Path(nn.Sequential):
         groups = self.layers[0].conv.groups
         return reduce(lambda total, layer: total.then(layer, groups), (layer.affine() for layer in self.layers))
 
-    def can_take(self, source: Trained) -> bool:
-        conv = self.layers[0].conv
-        outputs, inputs, height, width = source.kernel.shape
-        fits = height == width and height % 2 == 1 and height <= conv.kernel_size[0]
-        same_widths = (inputs * source.groups, outputs) == (conv.in_channels, conv.out_channels)
-        return fits and same_widths and source.groups % conv.groups == 0
-
     def take(self, source: Trained) -> None:
         """Compute what `source` does: the first layer standardises, and the second applies its gain and shift."""
         first, second = self.layers
         assert first.bn is not None
         assert second.bn is not None
         old, conv = source.norm, first.conv
-        kernel = Affine(source.kernel, torch.empty(0)).regrouped(source.groups, conv.groups).padded(conv.kernel_size[0])
-        conv.weight.copy_(kernel.kernel)
+        _write_kernel(conv, source)
         second.conv.weight.copy_(Affine.identity(conv.out_channels, conv.groups).kernel)
         variance = precise(old.running_var)
         standardised = variance / (variance + first.bn.eps)
-        gain = precise(old.weight) * ((variance + first.bn.eps) / (variance + old.eps)).sqrt()
+        gain = _gain_for(first.bn.eps, old)
         _set(first.bn, precise(old.running_mean), variance, gain=1.0, shift=0.0)
         _set(second.bn, 0.0, standardised, gain * (standardised + second.bn.eps).sqrt(), precise(old.bias))
+
+
+def fits(source: Trained, conv: nn.Conv2d) -> bool:
+    """Whether `conv` can hold the kernel of `source`."""
+    outputs, inputs, height, width = source.kernel.shape
+    has_room = height == width and height % 2 == 1 and height <= conv.kernel_size[0]
+    same_widths = (inputs * source.groups, outputs) == (conv.in_channels, conv.out_channels)
+    return has_room and same_widths and source.groups % conv.groups == 0
+
+
+def take_over(layer: ConvNorm, source: Trained) -> None:
+    """Make `layer` compute what `source` does."""
+    assert layer.bn is not None
+    old = source.norm
+    _write_kernel(layer.conv, source)
+    _set(layer.bn, precise(old.running_mean), precise(old.running_var), _gain_for(layer.bn.eps, old), precise(old.bias))
 
 
 def silence(path: nn.Module) -> None:
@@ -94,6 +106,17 @@ def merge_paths(paths: Sequence[nn.Module], total: Affine, outputs: Sequence[Ten
     merged = nn.BatchNorm2d(len(mean), eps=norms[0].eps, dtype=torch.float64)
     _set(merged, mean - total.bias, variance, (variance + merged.eps).sqrt(), mean)
     return Trained(total.kernel, groups, merged)
+
+
+def _write_kernel(conv: nn.Conv2d, source: Trained) -> None:
+    kernel = Affine(source.dense_kernel(conv.groups), torch.empty(0)).padded(conv.kernel_size[0]).kernel
+    conv.weight.detach().copy_(kernel)
+
+
+def _gain_for(eps: float, norm: nn.BatchNorm2d) -> Tensor:
+    """Return the gain with which a BatchNorm of another eps gives what `norm` does."""
+    variance = precise(norm.running_var)
+    return precise(norm.weight) * ((variance + eps) / (variance + norm.eps)).sqrt()
 
 
 def _last_norm(path: nn.Module) -> nn.BatchNorm2d:

@@ -7,14 +7,18 @@ from yolograft.blocks.plugins import load_block_files
 from yolograft.cli.options import Options
 from yolograft.cli.printing import show
 from yolograft.engine import catalogue
+from yolograft.inspect.catalogue_page import catalogue_page
 from yolograft.inspect.listing import list_blocks
 
 
 def run(words: list[str]) -> int:
-    options = Options("blocks", words, ["json"])
+    options = Options("blocks", words, ["json", "markdown"])
     load_block_files(options.block_files)
     asked = {catalogue.lookup(name).name for name in options.bare}
     blocks = [block for block in list_blocks() if block["name"] in asked or not asked]
+    if options.flag("markdown"):
+        print(catalogue_page(blocks))
+        return 0
     show(blocks, options.flag("json"), lambda blocks: _print(blocks, bool(asked)))
     return 0
 
@@ -24,8 +28,13 @@ def _print(blocks: list[dict[str, Any]], in_full: bool) -> None:
     for block in blocks:
         if block["name"] not in brief:
             print(block["name"] + "".join(f", or {alias}" for alias in block["aliases"]))
-            lines = [block["summary"], f"Arguments: {', '.join(block['arguments']) or 'none'}"]
-            for line in filter(None, [*lines, block["paper"] and f"Paper: {block['paper']}"]):
+            lines = [
+                block["summary"],
+                block["details"] * in_full,
+                f"Arguments: {', '.join(block['arguments']) or 'none'}",
+            ]
+            lines += [f"{key.title()}: {block[key]}" for key in ("example", "paper") if block[key]]
+            for line in filter(None, lines):
                 print(textwrap.fill(line, 100, initial_indent="    ", subsequent_indent="      "))
             print()
     if brief:

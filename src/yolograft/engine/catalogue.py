@@ -60,7 +60,9 @@ def entries() -> list[Entry]:
 def _registered_entry(name: str, spec: registry.BlockSpec) -> Entry:
     own_names = {each.name for each in spec.row_parameters}
     spelled = {spec.output_parameter: "out_channels"}
-    if spec.output_parameter:  # a block written in Ultralytics' style means the same by k, s and so on
+    if (
+        spec.output_parameter and not spec.is_bundled
+    ):  # a block written in Ultralytics' style means the same by k, s and so on
         spelled |= {short: long for short, long in stock_blocks.LONG_NAMES.items() if long not in own_names}
     parameters = {spelled.get(each.name, each.name): each for each in spec.row_parameters}
     return Entry(name, spec.module, parameters, bool(spec.repeat_parameter), bool(spec.output_parameter), spec)

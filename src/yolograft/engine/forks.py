@@ -7,8 +7,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from ultralytics.utils import LOGGER
+
 from yolograft.blocks.activation import ACTIVATIONS
-from yolograft.engine import arguments, catalogue, graphs, networks, records
+from yolograft.engine import arguments, catalogue, graphs, networks, origins, records
 from yolograft.engine.networks import Network
 from yolograft.errors import CheckpointError
 from yolograft.graph.reading import graph_from_dict
@@ -46,6 +48,11 @@ def open_fork_checkpoint(file: Path) -> dict[str, Any]:
     graph = _with_pickled_activations(graphs.canonical(graph_from_dict(values)), pickled)
     network = records.assemble(graph, tensors, folded=are_folded(tensors), end2end=False)
     _require_same_behaviour(graph, pickled, network)
+    for name in origins.bundled_names(graph):
+        LOGGER.warning(
+            f"{file.name} is rebuilt with yolograft's {name}. Pasted copies of that block differ in ways that no file "
+            "shows, so compare the score with the fork's, or register the fork's own with blocks=my_blocks.py."
+        )
     networks.set_attributes(network, records.metadata_of(pickled))
     # The optimiser's state is left behind: it lists parameters in the order of the fork's classes.
     kept = {key: pickles.plain(contents[key]) for key in ("train_args", "date", "version") if key in contents}

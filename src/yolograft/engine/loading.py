@@ -59,7 +59,8 @@ def recognised(weights: nn.Module, graph: Graph) -> nn.Module:
         except CheckpointError as error:
             misfit = error
             continue
-        network.names = getattr(weights, "names", network.names)
+        if len(getattr(weights, "names", ())) == len(network.names):
+            network.names = weights.names
         return network.eval()
     raise CheckpointError(f"These GCNet weights cannot be loaded: {misfit}")
 

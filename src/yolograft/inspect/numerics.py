@@ -14,6 +14,7 @@ from yolograft.engine import exports, folding, samples, structure
 from yolograft.engine.builder import inputs_of
 from yolograft.engine.layers import probe
 from yolograft.engine.networks import Network
+from yolograft.engine.row_exports import unexportable_row
 from yolograft.engine.structure import Fault
 from yolograft.graph.value import Graph
 from yolograft.weights.change import relative_change, tensors_in
@@ -34,7 +35,7 @@ def numerical_faults(network: Network, graph: Graph, untrained: bool, formats: I
     folded = folding.fold(deepcopy(subject))
     faults = _half_precision(folded, graph, images) + _fold(subject, folded, graph, outputs, images)
     for export_format in formats:
-        faults += _export(folded, export_format, images[:1])
+        faults += _export(folded, graph, export_format, images[:1])
     return faults
 
 
@@ -72,12 +73,14 @@ def _fold(subject: Network, folded: Network, graph: Graph, outputs: list[Any], i
     return faults
 
 
-def _export(folded: Network, export_format: str, image: Tensor) -> list[Fault]:
+def _export(folded: Network, graph: Graph, export_format: str, image: Tensor) -> list[Fault]:
     exports.require_packages(export_format)
     try:
         exported = _prediction(exports.exported_output(folded, export_format, image))
     except Exception as error:
-        return [Fault("export", None, f"The export to {export_format} fails: {_first_line(error)}")]
+        row = unexportable_row(folded, graph, export_format, image)
+        subject = "The export" if row is None else f"{graph.locate(row)}: its export"
+        return [Fault("export", row, f"{subject} to {export_format} fails: {_first_line(error)}")]
     expected = _prediction(exports.as_exported(folded)(image))
     change = _export_change(expected, exported)
     if change is not None and change < EXPORT_TOLERANCE:

@@ -1,4 +1,4 @@
-"""GnConv, the recursive gated convolution of HorNet (Rao et al., NeurIPS 2022, arXiv 2207.14284)."""
+"""GnConv, the recursive gated convolution."""
 
 from itertools import pairwise
 
@@ -7,20 +7,27 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from yolograft.blocks.algebra import Affine, precise
+from yolograft.blocks.hornet import PAPER
+from yolograft.blocks.hornet.global_filter import GlobalFilter
 from yolograft.blocks.registry import block
 
 _KERNEL_SIZE = 7
 
 
-@block(paper="HorNet, arXiv 2207.14284", reserved=True)
+@block(paper=PAPER, reserved=True)
 class GnConv(nn.Module):
     """Multiply a running value by `order` depthwise gates of doubling width. Keeps the shape.
 
+    The width must divide by 2^(order-1). `s` is a constant on the gates. With `global_filter`, half of each gate comes
+    from a learned spectrum of `h` by `w`, which is resized to any map.
+
     Example:
-        GnConv(64, order=3, s=1 / 3)(torch.randn(1, 64, 20, 20))
+        insert=4:GnConv:order=3
     """
 
-    def __init__(self, channels: int, order: int = 5, *, s: float = 1.0) -> None:
+    def __init__(
+        self, channels: int, order: int = 5, *, s: float = 1.0, global_filter: bool = False, h: int = 14, w: int = 8
+    ) -> None:
         super().__init__()
         highest_order = (channels & -channels).bit_length()
         if not 1 <= order <= highest_order:
@@ -31,15 +38,21 @@ class GnConv(nn.Module):
         self.widths = [channels >> halvings for halvings in reversed(range(order))]
         self.s = s
         gates = sum(self.widths)
+        if global_filter and (gates % 2 or min(h, w) < 1):
+            raise ValueError("the global filter needs a width that divides by 2^order, and h and w of at least 1.")
         self.proj_in = nn.Conv2d(channels, 2 * channels, 1)
-        self.dwconv = nn.Conv2d(gates, gates, _KERNEL_SIZE, padding=_KERNEL_SIZE // 2, groups=gates)
+        self.dwconv = (
+            GlobalFilter(gates, h, w)
+            if global_filter
+            else nn.Conv2d(gates, gates, _KERNEL_SIZE, padding=_KERNEL_SIZE // 2, groups=gates)
+        )
         self.proj_out = nn.Conv2d(channels, channels, 1)
         self.pws = nn.ModuleList(nn.Conv2d(narrow, wide, 1) for narrow, wide in pairwise(self.widths))
 
     def forward(self, x: Tensor) -> Tensor:
         value, gates = self.proj_in(x).split([self.widths[0], sum(self.widths)], dim=1)
         gates = self.dwconv(gates)
-        if gates.dtype != torch.float16:
+        if value.dtype != torch.float16:
             return self._multiply(value, gates)
         # A polynomial of degree order + 1 soon outgrows float16. bfloat16 has the range of float32.
         with torch.autocast(x.device.type, enabled=False):
@@ -57,8 +70,10 @@ class GnConv(nn.Module):
         return _pointwise(self.proj_out, value)
 
     def reparameterize(self) -> None:
-        """Move the constant into the depthwise convolution."""
-        Affine.of(self.dwconv).scaled(torch.tensor([self.s], dtype=torch.float64)).write_to(self.dwconv)
+        """Move the constant into the last layer of the gates."""
+        last = self.dwconv.post_norm if isinstance(self.dwconv, GlobalFilter) else self.dwconv
+        for parameter in last.parameters():
+            parameter.data = (precise(parameter) * self.s).to(parameter)
         self.s = 1.0
 
     def scale_output(self, gain: Tensor) -> None:
@@ -68,6 +83,8 @@ class GnConv(nn.Module):
     @torch.no_grad()
     def start_as_identity(self) -> None:
         """Send the input through the last gate, and hold the value that it multiplies at 1."""
+        if isinstance(self.dwconv, GlobalFilter):  # it normalises, so nothing passes through it unchanged
+            return
         channels = self.widths[-1]
         for conv in (self.proj_in, self.dwconv, self.proj_out):
             conv.weight[-channels:] = 0

@@ -1,0 +1,119 @@
+"""GCNet's graphs, and its authors' weights."""
+
+import pytest
+import torch
+import ultralytics
+from torch import nn
+
+from yolograft import YOLO, YolograftError
+from yolograft.blocks import GCBlock, InputNorm
+from yolograft.blocks.ohem import ohem_cross_entropy
+from yolograft.engine import exports
+from yolograft.inspect.check import check
+
+from support import as_if_trained, count, error, images, scores, write
+from support.gcnet import authors_case, narrow_gcnet
+
+
+@torch.no_grad()
+def error_on_the_case(model):
+    case = authors_case()
+    return error(model.model.double().eval()(case.input), case.expected["eval"])
+
+
+def test_matches_the_authors_before_and_after_folding():
+    model = YOLO("gcnet-s.yaml").load(authors_case().state)
+    assert error_on_the_case(model) < 1e-6
+    assert error_on_the_case(model.fuse(verbose=False)) < 1e-6
+    assert not any(isinstance(part, nn.BatchNorm2d) for part in model.model.modules())
+    # The count with only the GCBlocks folded, less one number for each channel of the other eight Convs.
+    assert count(model.model) == 9_169_971 - (32 + 32 + 64 + 128 + 64 + 128 + 256 + 64)
+
+
+def test_the_authors_deploy_form_loads_and_cannot_be_trained():
+    state = dict(authors_case().state)
+    for name in {key.partition(".path_")[0] for key in state if ".path_" in key}:
+        own = {key.removeprefix(f"{name}."): state.pop(key) for key in list(state) if key.startswith(f"{name}.")}
+        outputs, inputs = own["path_3x3_1.conv1.conv.weight"].shape[:2]
+        block = GCBlock(inputs, outputs, stride=1 if "path_residual.bias" in own else 2).double()
+        block.load_state_dict(own)
+        block.reparameterize()
+        state |= block.state_dict(prefix=f"{name}.")
+    model = YOLO("gcnet-s.yaml").load(state)
+    assert error_on_the_case(model) < 1e-3  # the folded kernels are rounded to float32
+    with pytest.raises(YolograftError, match="saved folded"):
+        model.insert(3, "SE")
+
+
+def test_the_authors_weights_start_a_grafted_graph():
+    model = YOLO("gcnet-s.yaml").replace(3, "GCBlock", paths=3).insert(5, "SimAM").load(authors_case().state)
+    assert error_on_the_case(model) < 1e-3
+
+
+def test_weights_of_another_size_or_with_a_tensor_missing_get_a_message():
+    state = authors_case().state
+    with pytest.raises(YolograftError, match="weights of gcnet-m.yaml, and not of gcnet-s.yaml"):
+        YOLO("gcnet-s.yaml").load({**state, "decode_head.conv_seg.weight": torch.zeros(19, 128, 1, 1)})
+    with pytest.raises(YolograftError, match="fits neither narrow.yaml nor a bundled"):
+        YOLO(narrow_gcnet()).load({key: value for key, value in state.items() if ".stem.9." not in key})
+    with pytest.raises(YolograftError, match="cannot be loaded.*is missing"):
+        YOLO(narrow_gcnet()).load({key: value for key, value in state.items() if "aux_cls" not in key})
+
+
+@pytest.mark.parametrize("folded", [False, True])
+def test_a_plain_state_dict_loads_with_its_classes(folded):
+    source = as_if_trained(YOLO(narrow_gcnet()).replace(31, "GCNetSemanticSegment", nc=3))
+    expected = scores(source)
+    state = (source.fuse(verbose=False) if folded else source).model.state_dict()
+    assert error(scores(YOLO(narrow_gcnet()).load(state)), expected) < 1e-3
+
+
+@pytest.mark.parametrize("interface", [YOLO, ultralytics.YOLO])
+def test_the_graph_fixes_task_and_batch_norm_and_a_checkpoint_changes_nothing(interface):
+    model = as_if_trained(interface(narrow_gcnet()))
+    norms = {(part.eps, part.momentum) for part in model.model.modules() if isinstance(part, nn.BatchNorm2d)}
+    assert (model.task, norms) == ("semantic", {(1e-5, 0.1)})
+    YOLO(model).save("saved.pt")
+    # Ultralytics makes every ReLU of a checkpoint work in place, and one reads what the auxiliary head does.
+    for before, after in zip(*(each.model.train()(images()) for each in (model, interface("saved.pt"))), strict=True):
+        assert torch.equal(before, after)
+
+
+def test_any_image_size_gives_an_eighth_rounded_up():
+    assert YOLO(narrow_gcnet()).model.eval()(images()[..., :65, :99]).shape == (2, 19, 9, 13)
+
+
+def test_check_finds_no_fault():
+    formats = [] if exports.missing_packages("onnx") else ["onnx"]
+    assert check(YOLO(narrow_gcnet()), 64, formats)["faults"] == []
+
+
+@pytest.mark.parametrize("options", [{"paths": 4}, {"paths": 1}, {"pointwise_depth": 0}])
+def test_the_papers_ablations_are_exact_grafts(options):
+    new = as_if_trained(YOLO(narrow_gcnet())).replace("GCBlock", "GCBlock", **options)
+    assert {row.start for row in new.report.rows} == {"exact"}
+    assert isinstance(new.model.model[29].act, nn.Identity)
+
+
+def test_yolo26_sem_takes_our_blocks_and_gcnets_head():
+    base = as_if_trained(YOLO("yolo26n-sem.yaml"))
+    new = base.replace("stride-2 Conv", "GCBlock").insert(10, "HorBlock")
+    assert error(scores(new.fuse(verbose=False)), scores(base)) < 1e-3
+    assert base.replace(17, "GCNetSemanticSegment").task == "semantic"
+
+
+def test_a_grey_image_gets_the_average_mean_and_spread():
+    assert InputNorm(1)(torch.ones(1, 1, 1, 1)).item() == pytest.approx((1 - 0.449) / 0.226)
+
+
+def test_ohem_takes_one_class_and_a_batch_with_no_labels():
+    logits, masks = torch.zeros(2, 1, 2, 2, requires_grad=True), torch.ones(2, 16, 16)
+    assert ohem_cross_entropy(logits - 1, masks).item() == pytest.approx(torch.tensor(1.0).exp().log1p().item())
+    loss = ohem_cross_entropy(logits, 255 * masks)
+    loss.backward()
+    assert (loss.item(), logits.grad.any()) == (0, False)
+
+
+def test_a_wrong_batch_norm_setting_gets_a_message():
+    with pytest.raises(YolograftError, match="line 2: batch_norm must be two numbers"):
+        YOLO(write("bad.yaml", "nc: 2\nbatch_norm: {eps: 0}\n"))
