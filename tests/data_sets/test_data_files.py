@@ -36,6 +36,7 @@ def names_in(text):
         ("names:\n  - 划痕\uff08深\uff0c长\uff09\n  - Levi\u2019s", ["划痕\uff08深\uff0c长\uff09", "Levi\u2019s"]),
         ("nc: 2\nnames: [深\uff0c长, 浅]", ["深\uff0c长", "浅"]),
         ('names: ["\\u732b", "12\\" pipe", 16:9]', ["猫", '12" pipe', "16:9"]),
+        ("names: [hot\u00a0dog, '']", ["hot dog", ""]),
         ("nc: '2'", ["class_0", "class_1"]),
     ],
 )
@@ -85,11 +86,11 @@ def test_a_copy_of_a_bundled_data_file_has_its_values(file):
     assert {key: actual[key] for key in keys} == {key: expected[key] for key in keys}
 
 
-@pytest.mark.parametrize("path", [".", "./", "../我的 data", "我的 data"])
-def test_a_relative_path_starts_beside_the_data_file(path, drawn, monkeypatch):
+@pytest.mark.parametrize("path", [".", "./", "../我的 data", "我的 data", "{drawn}"])
+def test_a_path_starts_beside_the_data_file(path, drawn, monkeypatch):
     shutil.copytree(drawn, "other")
     shutil.copytree(drawn, "other/我的 data")
-    write(drawn / "data.yaml", f"path: {path}\n{SPLITS}{NAMES}")
+    write(drawn / "data.yaml", f"path: {path.format(drawn=drawn)}\n{SPLITS}{NAMES}")
     monkeypatch.chdir("other")
     assert described(drawn / "data.yaml")["train"] == str(drawn / "images/train")
 

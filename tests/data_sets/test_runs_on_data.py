@@ -142,6 +142,12 @@ def test_class_folders_are_checked_by_name(tmp_path):
     ]
 
 
+def test_class_folders_may_count_as_one(tmp_path):
+    data = draw_data_set(tmp_path / "set", "classify")
+    trainer = interrupted(YOLO(GRAPHS["classify"]), "on_train_start", data=data, single_cls=True)
+    assert {sample[1] for sample in trainer.test_loader.dataset.samples} == {0}
+
+
 def test_class_folders_without_splits_are_split_elsewhere(tmp_path):
     draw_data_set(tmp_path / "set", "classify")
     before = fingerprint("set")

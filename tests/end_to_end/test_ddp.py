@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from support import MIXED, python, write
+from support.data_sets import fingerprint
 
 BLOCKS = """\
 import yolograft
@@ -53,8 +54,8 @@ if interface == "stock":
     import ultralytics
     model.save("new.yaml")
     model = ultralytics.YOLO("new.yaml")
-settings = {"epochs": 2, "imgsz": 64, "batch": 4, "nbs": 4, "plots": False, "workers": 0, "amp": False}
-model.train(trainer=TwoProcesses, data=data, device=device, **settings)
+settings = {"epochs": 2, "imgsz": 64, "batch": 4, "nbs": 4, "plots": False, "workers": 0, "amp": False, "lr0": 0.003}
+model.train(trainer=TwoProcesses, data=data, device=device, save_dir="run", **settings)
 model.save("trained.pt")
 """
 
@@ -62,10 +63,14 @@ model.save("trained.pt")
 @pytest.mark.parametrize(
     ("interface", "device"), [("ours", "cpu"), ("stock", "cpu"), pytest.param("ours", "0", marks=pytest.mark.gpu)]
 )
-def test_workers_know_our_blocks_and_the_users(interface, device, shapes):
+def test_workers_know_our_blocks_and_the_users(interface, device, drawn):
     write("mixed.yaml", MIXED)
     write("my_blocks.py", BLOCKS)
-    python(write("train.py", SCRIPT), interface, shapes, device, timeout=300)
+    before = fingerprint(drawn)
+    python(write("train.py", SCRIPT), interface, drawn / "data.yaml", device, timeout=600)
+    is_ours = interface == "ours"
+    assert (fingerprint(drawn) == before) == is_ours
+    assert not is_ours or "lr0: 0.003\n" in Path("run/args.yaml").read_text(encoding="utf-8")
     first, second = (torch.load(f"rank{rank}.pt", map_location="cpu") for rank in range(2))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     assert first["model.2.gate"].any()

@@ -10,14 +10,14 @@ import pytest
 import torch
 from matplotlib import font_manager
 from PIL import ImageFont
-from ultralytics.utils import SETTINGS, plotting
+from ultralytics.utils import ROOT, SETTINGS, YAML, plotting
 
 from yolograft import YOLO, YolograftError
 from yolograft.cli.main import main
 from yolograft.engine import exports, fonts
 from yolograft.inspect.cost import measure
 
-from support import CLEAN, QUICK, interrupted, write
+from support import CLEAN, QUICK, Payload, interrupted, write
 
 
 def test_the_summary_counts_flops_as_check_does():
@@ -62,6 +62,16 @@ def test_a_logger_that_the_user_set_up_keeps_working(shapes, monkeypatch):
     monkeypatch.setitem(sys.modules, "ultralytics.utils.callbacks.tensorboard", logger)
     monkeypatch.setitem(SETTINGS, "tensorboard", True)
     assert [interrupted(YOLO(CLEAN), "on_train_start", data=shapes)] == seen
+
+
+def test_a_trackers_checkpoint_runs_no_code_either(shapes):
+    torch.save({"model": Payload()}, "bad.pt")
+    settings = {**YAML.load(ROOT / "cfg/trackers/botsort.yaml"), "with_reid": True, "model": "bad.pt"}
+    YAML.save("tracker.yaml", settings)
+    results = YOLO(CLEAN).track(Path(shapes).parent / "images/val", stream=True, tracker="tracker.yaml")
+    with pytest.raises(YolograftError, match="would run code"):
+        next(results)
+    assert not Path("ran").exists()
 
 
 def test_tune_runs_its_trials_with_our_command(shapes, monkeypatch):

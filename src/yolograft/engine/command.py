@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from typing import Any
 
 import ultralytics
 from ultralytics.cfg import MODES, TASKS, entrypoint, merge_equals_args, smart_value
@@ -11,7 +12,8 @@ from ultralytics.utils import LOGGER
 
 from yolograft.engine import seams
 from yolograft.engine.data.locating import require_data
-from yolograft.engine.model import YOLO
+from yolograft.engine.model import YOLO, settings_in
+from yolograft.engine.runs.optimising import CHOSEN_BY_AUTO, rates_asked_for
 from yolograft.engine.runs.resuming import checkpoint_of
 from yolograft.errors import YolograftError
 
@@ -22,11 +24,14 @@ def run(arguments: list[str]) -> None:
     """Do what `yolo` does with `arguments`."""
     arguments = merge_equals_args(arguments)
     given = dict(word.removeprefix("--").partition("=")[::2] for word in arguments)
-    if "train" in (*given, given.get("mode")):
-        arguments += _for_training(given)
+    model = YOLO
+    in_file = settings_in(given.get("cfg"))
+    if "train" in (*given, given.get("mode", in_file.get("mode"))):
+        arguments += _for_training({**in_file, **given})
+        model = _ignoring({key for key in CHOSEN_BY_AUTO if key not in rates_asked_for(given, in_file)})
     # Ultralytics reads sys.argv, and only saves predictions by default if the command is called yolo.
     before = sys.argv[:], ultralytics.YOLO, ultralytics.RTDETR
-    sys.argv[:], ultralytics.YOLO, ultralytics.RTDETR = ["yolo", *arguments], YOLO, YOLO
+    sys.argv[:], ultralytics.YOLO, ultralytics.RTDETR = ["yolo", *arguments], model, model
     try:
         with seams.in_charge():
             entrypoint()
@@ -34,11 +39,21 @@ def run(arguments: list[str]) -> None:
         sys.argv[:], ultralytics.YOLO, ultralytics.RTDETR = before
 
 
-def _for_training(given: dict[str, str]) -> list[str]:
+def _ignoring(keys: set[str]) -> type[YOLO]:
+    """`yolo` passes on all that a settings file holds, so its defaults would look as if they had been asked for."""
+
+    class Ignoring(YOLO):
+        def train(self, *args: Any, **kwargs: Any) -> Any:
+            return super().train(*args, **{key: value for key, value in kwargs.items() if key not in keys})
+
+    return Ignoring
+
+
+def _for_training(given: dict[str, Any]) -> list[str]:
     """Return arguments to add, where `yolo` would download a default model or data set."""
-    resume = smart_value(given["resume"] or "True") if "resume" in given else False
+    resume = smart_value(str(given.get("resume", False)) or "True")
     if not resume:
-        require_data("train", given.get("data") or given.get("cfg"))
+        require_data("train", given.get("data"))
         return []
     run = given.get("model") if resume is True else given["resume"]
     if not run:

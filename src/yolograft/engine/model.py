@@ -37,6 +37,7 @@ from yolograft.engine.fast.compatibility import layout_arguments
 from yolograft.engine.fast.prediction import FastPredictor
 from yolograft.engine.mixins import mixed
 from yolograft.engine.networks import Network
+from yolograft.engine.predictor import SafePredictor
 from yolograft.engine.runs import optimising, resuming
 from yolograft.engine.trainer import check_before_training, trainer_for
 from yolograft.engine.validator import SafeValidator
@@ -49,6 +50,11 @@ from yolograft.weights.report import Report
 Data = str | Path | None
 
 guards.install()
+
+
+def settings_in(file: str | Path | None) -> dict[str, Any]:
+    """Return what the file that `cfg=` names holds."""
+    return {} if file in (None, "", "None") else dict(YAML.load(check_yaml(file)))
 
 
 class YOLO(ultralytics.YOLO):
@@ -178,7 +184,7 @@ class YOLO(ultralytics.YOLO):
         """Check the graph, and train it. The arguments are Ultralytics'."""
         self._check_is_pytorch_model()
         load_block_files(blocks)
-        in_file = YAML.load(check_yaml(kwargs["cfg"])) if kwargs.get("cfg") else {}
+        in_file = settings_in(kwargs.get("cfg"))
         given = {**in_file, **kwargs}
         with seams.in_charge():
             if resume := given.get("resume"):
@@ -198,10 +204,9 @@ class YOLO(ultralytics.YOLO):
 
     def val(self, validator: type | None = None, **kwargs: Any) -> Any:
         """Score the model in float32, unless `quantize` says otherwise. The arguments are Ultralytics'."""
+        validator = mixed(SafeValidator, validator or self._smart_load("validator"))
         with cpu.idle_cores(self.model):
-            return super().val(
-                validator and mixed(SafeValidator, validator), **{**layout_arguments(self.model), **kwargs}
-            )
+            return super().val(validator, **{**layout_arguments(self.model), **kwargs})
 
     def export(self, **kwargs: Any) -> str:
         """Export a folded copy of the model. The arguments are Ultralytics'."""
@@ -226,15 +231,16 @@ class YOLO(ultralytics.YOLO):
 
     def _val_data(self) -> Any:
         data = self.overrides.get("data")
-        if data and not check_data_portable(data):
+        if data and ("://" in str(data) or not check_data_portable(data)):
             raise MissingFileError(f"{self.model_name} was trained on {data}, which is not here. Give data=.")
         require_data("val", data)
         return data
 
     def _smart_load(self, key: str) -> Any:
         stock = super()._smart_load(key)
-        ours = {"predictor": FastPredictor, "validator": SafeValidator}
-        return mixed(ours[key], stock) if key in ours else stock
+        if key == "predictor":
+            return mixed(SafePredictor, mixed(FastPredictor, stock))
+        return mixed(SafeValidator, stock) if key == "validator" else stock
 
     def _new(self, cfg: str, task: str | None = None, verbose: bool = False) -> None:
         self._start(networks.build_network(graphs.load_graph(cfg), verbose), None)

@@ -22,9 +22,9 @@ def check_data(dataset: str | Path, task: str | None = None) -> dict[str, Any]:
     data, task = audit.open_any(dataset, task)
     splits = [split for split in ("train", "val", "test") if data.get(split)]
     problems = []
-    if "test" in splits and not all(Path(source).exists() for source in paths.as_list(data["test"])):
+    if "test" in splits and not paths.list_images(data["test"])[0]:
         splits.remove("test")  # many data files name one that was never made
-        problems.append(Problem(str(dataset), None, "its test split does not exist.", is_fault=False))
+        problems.append(Problem(str(dataset), None, "its test split has no images.", is_fault=False))
     surveys = {split: audit.survey_split(data, split, task) for split in splits}
     problems += [problem for result in surveys.values() for problem in result.problems]
     problems = list(dict.fromkeys([*problems, *audit.across_splits(surveys, data, task, ("train", "val"))]))

@@ -49,8 +49,10 @@ def first_share(images: list[str], fraction: float) -> list[str]:
 def survey_split(data: Data, split: str, task: str, single_class: bool = False, fraction: object = 1.0) -> Survey:
     sources = data[split]
     images, problems = paths.list_images(sources)
-    share = 1.0 if task == "classify" or data.get("complete") else get_split_fraction(fraction, split)
+    share = 1.0 if data.get("complete") else get_split_fraction(fraction, split)
     chosen = first_share(images, share) if share else images
+    if task == "classify" and chosen:  # there the share is taken from every class
+        chosen = images[:: len(images) // len(chosen)]
     result = survey(sources, chosen, data, task, single_class)
     result.problems += as_allowed(problems, data)
     if not images:

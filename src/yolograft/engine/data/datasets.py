@@ -71,8 +71,6 @@ def no_npy_files(files: list[Path]) -> list[Path]:
 
 
 def init_class_folders(self: Any, root: str | Path, args: Any, *rest: Any, **options: Any) -> None:
-    if not paths.list_images(root)[0]:
-        _report([audit.no_images(root)])
     on_disk, args = str(args.cache).lower() == "disk", copy(args)
     args.cache = False if on_disk else args.cache
     _stock_class_folders(self, root, args, *rest, **options)

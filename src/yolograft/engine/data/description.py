@@ -129,6 +129,10 @@ def _split_at_wide_commas(items: list[Any]) -> list[Any]:
     return split
 
 
+def _is_left_out(name: str) -> bool:
+    return isinstance(name, _Word) and not name
+
+
 def _class_names(data: text.LinedDict, file: Path) -> dict[int, str]:
     names, count, at = data.get("names"), data.get("nc"), where(data, "names", file)
     if names is None and count is None:
@@ -143,7 +147,7 @@ def _class_names(data: text.LinedDict, file: Path) -> dict[int, str]:
         names = [by_number[number] for number in range(len(names))]
     elif isinstance(names, list) and len(names) != count:
         names = _split_at_wide_commas(names)
-    if not (names and _is_list_of(names, lambda name: isinstance(name, str) and name != "")):
+    if not (names and _is_list_of(names, lambda name: isinstance(name, str) and not _is_left_out(name))):
         raise DataError(f"{at}: names must list a name for each class, like 'names: [cat, dog]'.")
     if count not in (None, len(names)):
         raise DataError(f"{at}: there are {len(names)} names, but nc is {count}. Mend the names, or leave out nc.")

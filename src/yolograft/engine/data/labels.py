@@ -13,7 +13,7 @@ from yolograft.engine.data.cache import Reading
 from yolograft.engine.data.problems import Problem, has_fault
 from yolograft.engine.data.rows import Row, Rules, numbers_in, parse_row
 from yolograft.errors import DataError
-from yolograft.graph.text import not_utf8
+from yolograft.graph.text import FENCE, not_utf8
 
 MAX_BYTES = 50_000_000
 NO_ROWS: Any = [[], ""]
@@ -28,7 +28,7 @@ def read_labels(file: str, rules: Rules) -> Reading:
         return Reading(None, [Problem(file, None, not_utf8("it"))])
     rows: dict[Row, int] = {}
     problems = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(FENCE.sub("", text).split("\n"), 1):
         try:
             if not (numbers := numbers_in(line)):
                 continue

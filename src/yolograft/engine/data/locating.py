@@ -106,8 +106,7 @@ def _root(data: LinedDict, file: Path) -> Path:
     relative = Path(written.replace("\\", "/"))
     bases = [file.parent]
     if "path" in data:
-        if relative.parts and file.parent.parts[-len(relative.parts) :] == relative.parts:
-            bases.append(file.parents[len(relative.parts)])  # typed from the top of the project
+        bases += [top for top in file.parents[1:] if top / relative == file.parent]  # typed from a project's top
         if set(relative.parts) - {".."}:
             bases += Path.cwd(), utils.DATASETS_DIR
         elif file.is_relative_to(Path.cwd()):

@@ -7,6 +7,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -21,14 +22,12 @@ _NOT_LABELS = ("classes", "labels", "train", "val", "valid", "test", "readme")
 
 def find(base: Path, written: str) -> Path | None:
     """Return what `written` names from `base`. Backslashes are slashes, and the letter case may differ."""
-    with suppress(OSError, ValueError, RuntimeError):
+    with suppress(OSError, KeyError, ValueError, RuntimeError):
         path = base / Path(written.replace("\\", "/")).expanduser()
         if not path.exists():
             parts, path = path.parts[1:], Path(path.anchor)
             for part in parts:
-                if not (path / part).exists():
-                    (part,) = (each.name for each in path.iterdir() if each.name.casefold() == part.casefold())
-                path /= part
+                path /= part if (path / part).exists() else _names_in(path, path.stat().st_mtime_ns)[part.casefold()]
         return path.resolve() if ".." in path.parts else path
     return None
 
@@ -75,6 +74,12 @@ def partners(images: Sequence[str], folder_name: str, suffixes: Sequence[str]) -
         found |= {image: file for image, stem in stems if (file := files.get(stem) or in_any_case.get(stem.casefold()))}
         seen.update(file for stem, file in files.items() if stem.lower().split(".")[0] not in _NOT_LABELS)
     return found, sorted(seen - set(found.values()))
+
+
+@lru_cache(maxsize=16)
+def _names_in(folder: Path, changed: int) -> dict[str, str]:
+    """Remembered until the folder changes, because a list may ask once for each of its images."""
+    return {each.name.casefold(): each.name for each in sorted(folder.iterdir())}
 
 
 def _listed(source: Path) -> Iterator[tuple[int, str, Path | None]]:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from yolograft.graph.text import FENCE
 
 WIDE_COMMA = "[\uff0c\u3001]"
-_SPACE = "[ \t\u00a0\u3000]"
+_SPACE = "[ \t\u3000]"
 _CURLY = "\u2018\u2019\u201c\u201d"
 _ESCAPE = r'\\(?:[\\"/]|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|x[0-9a-fA-F]{2})'
 
@@ -27,6 +27,7 @@ def _literal_backslashes(quoted: re.Match[str]) -> str:
 
 _MENDS: dict[str, str | Callable[[re.Match[str]], str]] = {
     "[\u200b\ufeff]": "",
+    "\u00a0": " ",
     f"^{_SPACE}*(-{_SPACE}+)?": _indentation,
     f"(^|{_SPACE})[#\uff03](?<! #)": " #",
     # The colon after a key.

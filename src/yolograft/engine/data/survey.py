@@ -47,7 +47,7 @@ def survey(sources: Sources, images: Sequence[str], data: Data, task: str, singl
     """Return the sound ones among `images`, which come from `sources`, with their labels."""
     result = survey_images(sources, images)
     if task == "classify":
-        _add_folder_classes(result, sources, data)
+        _add_folder_classes(result, sources, data, single_class)
     elif task == "semantic" and data.get("masks_dir"):
         _add_masks(result, sources, images, data)
     elif task != "depth":
@@ -94,15 +94,15 @@ def _add_masks(result: Survey, sources: Sources, images: Sequence[str], data: Da
     result.samples = [sample for sample in result.samples if sample.label]
 
 
-def _add_folder_classes(result: Survey, root: Any, data: Data) -> None:
+def _add_folder_classes(result: Survey, root: Any, data: Data, single_class: bool) -> None:
     index = {name: number for number, name in data["names"].items()}
     unknown = set()
     for sample in result.samples:
         name, *inside = Path(sample.image).relative_to(root).parts
         if not inside:
             result.problems.append(Problem(sample.image, None, "it is in no class's folder, and is left out.", False))
-        elif name in index:
-            sample.classes[index[name]] = 1
+        elif name in index or single_class:
+            sample.classes[index.get(name, 0)] = 1
         else:
             unknown.add(name)
     result.problems += [

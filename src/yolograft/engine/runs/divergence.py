@@ -69,7 +69,9 @@ class DivergenceTrainer(Mixin):
 
     def _diverged(self, cause: str) -> DivergedError:
         kept = f"{self.last} is the last good checkpoint. " if self.last.exists() and self.epoch else ""
-        return DivergedError(f"Training stopped in epoch {self.epoch + 1}: {cause}. {kept}Try a lower lr0, or amp=False.")
+        return DivergedError(
+            f"Training stopped in epoch {self.epoch + 1}: {cause}. {kept}Try a lower lr0, or amp=False."
+        )
 
 
 def _first_not_finite(named: Iterable[tuple[str, Any]]) -> str | None:

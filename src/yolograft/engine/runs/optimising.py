@@ -14,14 +14,14 @@ from ultralytics.utils.torch_utils import unwrap_model
 from yolograft.engine.exports import quiet
 from yolograft.engine.mixins import Mixin
 
-_CHOSEN_BY_AUTO = ("lr0", "momentum", "warmup_bias_lr")
+CHOSEN_BY_AUTO = ("lr0", "momentum", "warmup_bias_lr")
 _HOLDS_KERNELS = (nn.modules.conv._ConvNd, nn.Linear, nn.Embedding)
 
 
 def rates_asked_for(given: Mapping[str, Any], settings_file: Mapping[str, Any]) -> dict[str, float]:
     """A settings file is often a copy of the defaults, so only what differs there was asked for."""
     changed = {key: value for key, value in settings_file.items() if value != DEFAULT_CFG_DICT.get(key)}
-    return {key: value for key, value in {**changed, **given}.items() if key in _CHOSEN_BY_AUTO and value is not None}
+    return {key: value for key, value in {**changed, **given}.items() if key in CHOSEN_BY_AUTO and value is not None}
 
 
 class OptimisingTrainer(Mixin):

@@ -11,8 +11,8 @@ from ultralytics.cfg import get_save_dir
 from ultralytics.nn import tasks
 from ultralytics.utils import LOGGER, RANK
 
-from yolograft.engine.mixins import Mixin
 from yolograft.engine.checkpoints import START
+from yolograft.engine.mixins import Mixin
 from yolograft.errors import CheckpointError, MissingFileError
 from yolograft.weights.files import write_whole
 
