@@ -75,6 +75,8 @@ def test_a_bad_file_is_refused_with_its_place(name, message):
     [
         ("end2end", "end2ned", "Did you mean end2end"),
         ("reg_max: 1", "reg_max:", "line 3: reg_max must be a whole number"),
+        ("nc: 3", "nc: 1000000000", "nc is over 100,000"),
+        ("nc: 3", "nc: 3\nchannels: 1000000000", "channels is over 1,024"),
         ("nc: 3", "", "how many classes"),
         ("2, C3k2, [256, False]", "1000000, C3k2, [256]", "from 1 to 100"),
         ("2, C3k2, [256, False]", "1, GnConv, [256]", "first argument is the order"),

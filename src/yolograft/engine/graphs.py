@@ -20,6 +20,7 @@ from yolograft.graph.reading import graph_from_dict, read_graph
 from yolograft.graph.value import Graph, Row, implied_class_branch
 
 GRAPH_SUFFIXES = (".yaml", ".yml")
+LIMITS = {"nc": 100_000, "channels": 1024}
 _OUR_KEYS = re.compile(r"\b(attention|class_branch|class_width|gate|adapt|unit):|,\s*\{")
 
 
@@ -32,7 +33,11 @@ def load_graph(name: str | Path) -> Graph:
         raise MissingFileError(f"{name} does not exist, and is not a bundled graph.{did_you_mean(asked.name, choices)}")
     if asked.parent != Path() and path.parent != asked.expanduser().parent:
         LOGGER.warning(f"{name} does not exist, so the bundled graph {path.name} is used.")
-    return canonical(read_graph(path, name, LOGGER.warning))
+    graph = read_graph(path, name, LOGGER.warning)
+    for key, limit in LIMITS.items():
+        if graph.settings.get(key, 0) > limit:
+            raise GraphError(f"{graph.name}: {key} is over {limit:,}, which is the limit.")
+    return canonical(graph)
 
 
 def locate(name: str | Path) -> Path | None:

@@ -11,13 +11,14 @@ from ultralytics.nn.autobackend import check_class_names
 
 from yolograft.engine.data.punctuation import WIDE_COMMA, mend
 from yolograft.engine.data.survey import SKIP_KEY
+from yolograft.engine.graphs import LIMITS
 from yolograft.errors import DataError, GraphError, closest
 from yolograft.graph import text
+from yolograft.graph.reading import Rule
 from yolograft.graph.rows import is_count
 from yolograft.graph.value import place
 
 SPLITS = ("train", "val", "test", "minival")
-MAX_CLASSES = 100_000
 _PATHS = ("path", "masks_dir", *SPLITS)
 _BLANK = ("", "~", "null", "Null", "NULL", "None")
 
@@ -82,9 +83,12 @@ def _is_mapping_of_classes(value: Any) -> bool:
     )
 
 
-_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "nc": (lambda value: is_count(value) and value <= MAX_CLASSES, f"a whole number from 1 to {MAX_CLASSES:,}"),
-    "channels": (is_count, "a whole number above 0"),
+def _count_up_to(limit: int) -> Rule:
+    return lambda value: is_count(value) and value <= limit, f"a whole number from 1 to {limit:,}"
+
+
+_RULES: dict[str, Rule] = {
+    **{key: _count_up_to(limit) for key, limit in LIMITS.items()},
     "kpt_shape": (
         lambda value: _is_list_of(value, is_count) and value[1:] in ([2], [3]),
         "[keypoints, 2 or 3 numbers for each], like [17, 3]",
