@@ -31,7 +31,20 @@ def diff(a: YOLO, b: YOLO, imgsz: int = 640) -> dict[str, Any]:
     """
     old, new = a.graph, b.graph
     old_costs, new_costs = (cost.measure(folding.training_form(model.model), imgsz) for model in (a, b))
-    pairs = align(old, old_costs.shapes, new, new_costs.shapes)
+    return {
+        "a": str(a.model_name),
+        "b": str(b.model_name),
+        "imgsz": imgsz,
+        **graph_changes(old, new, align(old, old_costs.shapes, new, new_costs.shapes)),
+        "cost": {
+            key: {"before": was, "after": now, "change": now - was}
+            for (key, was), now in zip(asdict(old_costs.total).items(), asdict(new_costs.total).values(), strict=True)
+        },
+    }
+
+
+def graph_changes(old: Graph, new: Graph, pairs: dict[int, int]) -> dict[str, Any]:
+    """Return the settings, blocks and wiring that differ. `pairs` gives the old row for each new row that has one."""
     blocks = [
         _block_change(old, new, pairs.get(index), index)
         for index, row in enumerate(new.rows)
@@ -44,17 +57,16 @@ def diff(a: YOLO, b: YOLO, imgsz: int = 640) -> dict[str, Any]:
         if is_rewired(old, new, pairs, index)
     ]
     before, after = _settings(old), _settings(new)
+    settings = {key: {"before": before[key], "after": after[key]} for key in before if before[key] != after[key]}
+    return {"settings": settings, "blocks": blocks, "wiring": wiring}
+
+
+def change_lines(changes: dict[str, Any]) -> dict[str, list[str]]:
+    """Return `changes` in words, under the same three keys."""
     return {
-        "a": str(a.model_name),
-        "b": str(b.model_name),
-        "imgsz": imgsz,
-        "settings": {key: {"before": before[key], "after": after[key]} for key in before if before[key] != after[key]},
-        "blocks": blocks,
-        "wiring": wiring,
-        "cost": {
-            key: {"before": was, "after": now, "change": now - was}
-            for (key, was), now in zip(asdict(old_costs.total).items(), asdict(new_costs.total).values(), strict=True)
-        },
+        "settings": [f"{key}: {each['before']} -> {each['after']}" for key, each in changes["settings"].items()],
+        "blocks": [_block_line(change) for change in changes["blocks"]],
+        "wiring": [_wiring_line(change) for change in changes["wiring"]],
     }
 
 
@@ -79,3 +91,20 @@ def _settings(graph: Graph) -> dict[str, Any]:
     written = {key: thawed(graph.settings.get(key, default)) for key, default in _DEFAULT_SETTINGS.items()}
     chosen = {name: getattr(graph, name) for name in ("channels", "scale", "attention", "class_branch")}
     return {**written, **chosen, "depth": graph.scaling.depth, "width": graph.scaling.width}
+
+
+def _row(change: dict[str, Any]) -> str:
+    return f"row {change['row']}" + (f" (was {change['old_row']})" if change["row"] != change["old_row"] else "")
+
+
+def _block_line(change: dict[str, Any]) -> str:
+    if change["change"] == "inserted":
+        return f"row {change['row']}: inserted {change['after']}"
+    if change["change"] == "removed":
+        return f"old row {change['old_row']}: removed {change['before']}"
+    return f"{_row(change)}: {change['before']} -> {change['after']}"
+
+
+def _wiring_line(change: dict[str, Any]) -> str:
+    before, after = (", ".join(map(str, change[key])) for key in ("before", "after"))
+    return f"{_row(change)}: its input moved from {before} to {after}"

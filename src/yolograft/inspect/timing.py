@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import cache
@@ -12,12 +13,15 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import psutil
 import torch
 
+from yolograft import threads
 from yolograft.engine import exports, folding, samples
+from yolograft.engine.fast.compatibility import suits_fast_paths
 from yolograft.engine.model import YOLO
 from yolograft.errors import YolograftError
 from yolograft.inspect import cost
@@ -59,12 +63,44 @@ def bench(
         def in_turn(work: Any) -> list[Any]:
             return [worker.submit(work, job).result() for worker, job in zip(workers, jobs, strict=True)]
 
-        timed = [in_turn(_seconds) for _ in range(_WARM_UP_CALLS + rounds)][_WARM_UP_CALLS:]
-        for entry, seconds, state in zip(entries, zip(*timed, strict=True), in_turn(_state), strict=True):
-            low, median, high = (1e3 * value for value in statistics.quantiles(seconds))
-            entry |= {"latency_ms": median, "quartiles_ms": [low, high], "images_per_second": rounds / sum(seconds)}
-            entry |= state
+        timed = _after_warming_up(lambda: in_turn(_seconds), rounds)
+        for entry, seconds, state in zip(entries, timed, in_turn(_state), strict=True):
+            entry |= {**_latency(seconds), "images_per_second": rounds / sum(seconds), **state}
     return {"imgsz": imgsz, "rounds": rounds, "entries": entries}
+
+
+def network_latencies(
+    models: Sequence[YOLO], imgsz: int, device: str, rounds: int
+) -> tuple[list[dict[str, Any]], bool]:
+    """Time the folded networks in this process, taking turns, and say whether the fast paths were on.
+
+    NMS is left out, because its time depends on what is found.
+    """
+    image = _photograph(imgsz, models[0].model.yaml.get("channels", 3) if models else 3)
+
+    def seconds(model: YOLO) -> float:
+        (result,) = model.predict(image, imgsz=imgsz, device=device, save=False, verbose=False)
+        return float(result.speed["inference"]) / 1e3
+
+    # A user's block takes no fast path. Beside models that did, it would look slower than it is.
+    alike = all(suits_fast_paths(model.model) for model in models)
+    with patch.dict(os.environ, {} if alike else {threads.FAST_VARIABLE: "0"}):
+        timed = _after_warming_up(lambda: [*map(seconds, models)], rounds)
+        return [_latency(each) for each in timed], threads.is_fast()
+
+
+def _after_warming_up(time_each: Callable[[], list[float]], rounds: int) -> list[tuple[float, ...]]:
+    """Return the times of each entry. Taking turns spreads any change in the machine's load over all of them."""
+    return list(zip(*[time_each() for _ in range(_WARM_UP_CALLS + rounds)][_WARM_UP_CALLS:], strict=True))
+
+
+def _latency(seconds: Sequence[float]) -> dict[str, Any]:
+    low, median, high = (1e3 * value for value in statistics.quantiles(seconds))
+    return {"latency_ms": median, "quartiles_ms": [low, high]}
+
+
+def _photograph(size: int, channels: int = 3) -> np.ndarray:
+    return (samples.photographs(channels, size)[0].permute(1, 2, 0).flip(2) * 255).byte().contiguous().numpy()
 
 
 def _prepare(name: str, model: YOLO, runtimes: Sequence[str], imgsz: int, folder: Path) -> Iterator[dict[str, Any]]:
@@ -80,9 +116,8 @@ def _prepare(name: str, model: YOLO, runtimes: Sequence[str], imgsz: int, folder
 
 @cache
 def _loaded(job: _Job) -> tuple[YOLO, np.ndarray]:
-    image = (samples.photographs(size=job.imgsz)[0].permute(1, 2, 0).flip(2) * 255).byte().contiguous().numpy()
     with exports.quiet():
-        return YOLO(job.file, blocks=job.blocks), image
+        return YOLO(job.file, blocks=job.blocks), _photograph(job.imgsz)
 
 
 def _seconds(job: _Job) -> float:
