@@ -17,14 +17,18 @@ if TYPE_CHECKING:
     from yolograft.engine.model import YOLO
     from yolograft.errors import YolograftError
     from yolograft.graph.edits import Insert, Remove, Replace, Rewire
+    from yolograft.study.ablation import ablate
+    from yolograft.study.planning import plan_study
 
 __version__ = "0.1.0"
-__all__ = ["YOLO", "Insert", "Remove", "Replace", "Rewire", "YolograftError", "block"]
+__all__ = ["YOLO", "Insert", "Remove", "Replace", "Rewire", "YolograftError", "ablate", "block", "plan_study"]
 
 _HOMES = {
     "YOLO": "engine.model",
     "YolograftError": "errors",
+    "ablate": "study.ablation",
     "block": "blocks.registry",
+    "plan_study": "study.planning",
     **dict.fromkeys(("Insert", "Remove", "Replace", "Rewire"), "graph.edits"),
 }
 

@@ -1,0 +1,1 @@
+"""Ablation studies: planning, running, statistics and the report."""

@@ -1,0 +1,89 @@
+"""`ablate`: a study from its file to its report."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from yolograft import threads
+from yolograft.engine import scoring
+from yolograft.inspect.diff import change_lines
+from yolograft.study import cluster
+from yolograft.study.file import Source
+from yolograft.study.folder import holding
+from yolograft.study.jobs import read_record
+from yolograft.study.placement import Placement
+from yolograft.study.planning import Plan, plan_study
+from yolograft.study.progress import OnProgress, Say, Tracker, duration
+from yolograft.study.report.writing import OUTPUTS, write_report
+from yolograft.study.running import estimate_seconds, run_all
+
+_CHANGES_SHOWN = 3
+
+
+def ablate(
+    study: Source | Plan,
+    out: str | Path | None = None,
+    *,
+    device: str | int = "",
+    jobs: int = 0,
+    ray: str = "",
+    dry: bool = False,
+    say: Say = print,
+    on_progress: OnProgress = lambda _: None,
+) -> dict[str, Any]:
+    """Run what `out` still lacks of a study, write its report there, and return what results.json holds.
+
+    `study` is a file, a mapping with the same keys, or a plan. `jobs` is how many runs go at a time, and `ray` is
+    "local" or a cluster's address. With `dry`, it stops after the estimate, and returns only {"seconds": ...}.
+
+    Example:
+        ablate("study.yaml", out="results")["comparisons"][0]["verdict"]
+    """
+    if ray:
+        cluster.require_ray()
+    plan = study if isinstance(study, Plan) else plan_study(study)
+    out, placement = folder_for(plan, out), Placement(str(device) or plan.device, jobs, ray)
+    own_device = placement.devices_here()[0]
+    _introduce(plan, say)
+    with holding(out, say, OUTPUTS):
+        finished = {job.folder: record for job in plan.jobs if (record := read_record(out / job.folder))}
+        to_do = [job for job in plan.jobs if job.folder not in finished]
+        if finished:
+            say(f"{len(finished)} of {len(plan.jobs)} runs are already in {out}.")
+        errors, seconds = {}, 0.0
+        if to_do:
+            # Later runs keep the thread count of earlier ones, so that they round alike.
+            count = threads.thread_limit() or next((record["threads"] for record in finished.values()), 0)
+            known = {job.variant: finished[job.folder]["seconds"] for job in plan.jobs if job.folder in finished}
+            with placement.pool(len(to_do), plan.run_bytes, count, say) as pool:
+                estimates = estimate_seconds(to_do, known, pool, out, say)
+                if pool.size > 1:  # longest first, so that the last runs end together
+                    to_do.sort(key=lambda job: -estimates[job.variant])
+                tracker = Tracker([estimates[job.variant] for job in to_do], pool.size, len(finished))
+                seconds = tracker.progress().seconds_left
+                say(f"{len(to_do)} to run, {pool.size} at a time on {pool.description}: about {duration(seconds)}.")
+                errors = {} if dry else run_all(to_do, tracker, pool, out, say, on_progress)
+        if dry:
+            return {"seconds": seconds}
+        say("Timing the folded models, and writing the report.")
+        return write_report(plan, out, errors, own_device)
+
+
+def folder_for(plan: Plan, out: str | Path | None) -> Path:
+    file = plan.study.file or Path("study")
+    return (Path(out).expanduser() if out else file.with_name(f"{file.stem}-results")).absolute()
+
+
+def _introduce(plan: Plan, say: Say) -> None:
+    contents = plan.study.contents
+    images = ", ".join(f"{len(files)} {split}" for split, files in plan.data.images.items())
+    say(f"{contents.model} on {plan.data.source} ({images} images), with {len(contents.seeds)} seed(s).")
+    for variant in plan.variants[1:]:
+        lines = [line for section in change_lines(variant.changes).values() for line in section]
+        more = [f"and {len(lines) - _CHANGES_SHOWN} more"] if len(lines) > _CHANGES_SHOWN else []
+        say("\n    ".join([f"  {variant.name}", *(lines[:_CHANGES_SHOWN] or ["the same as the baseline"]), *more]))
+    say("Every run has " + " ".join(f"{key}={value}" for key, value in plan.settings.items()))
+    say(f"Scores are {scoring.metric_name(plan.task)} on {plan.split}, in points.")
+    for note in plan.notes:
+        say(note)

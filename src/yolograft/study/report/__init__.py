@@ -1,0 +1,1 @@
+"""What a finished study leaves for people to read: tables, figures and one page."""

@@ -1,0 +1,66 @@
+"""A variant's graph as SVG: its rows from top to bottom, with their changes marked and the long wires beside them."""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import dataclass
+from itertools import count
+
+from yolograft.study.report.templating import render
+from yolograft.study.report.wording import Entry
+
+_LABEL_LENGTH = 40
+
+
+@dataclass(frozen=True)
+class _Box:
+    number: int | None  # a removed row has none
+    label: str
+    change: str
+
+
+@dataclass(frozen=True)
+class _Wire:
+    start: int  # places from the top
+    end: int
+    lane: int  # 0 leads straight down to the next box
+    is_new: bool
+
+
+def diagram(variant: Entry) -> str:
+    boxes = _boxes(variant)
+    wires = _wires(variant, {box.number: place for place, box in enumerate(boxes)})
+    return render("diagram.svg", name=variant["name"], boxes=boxes, wires=wires)
+
+
+def _boxes(variant: Entry) -> list[_Box]:
+    blocks = variant["changes"]["blocks"]
+    changes = {each["row"]: "rewired" for each in variant["changes"]["wiring"]}
+    changes |= {each["row"]: each["change"] for each in blocks}
+    removed = {each["old_row"]: each["before"] for each in blocks if each["change"] == "removed"}
+    boxes, old_row = [], 0
+    for number, row in enumerate(variant["rows"]):
+        if changes.get(number) != "inserted":
+            while old_row in removed:
+                boxes.append(_Box(None, _short(removed[old_row]), "removed"))
+                old_row += 1
+            old_row += 1
+        boxes.append(_Box(number, _short(row["layer"]), changes.get(number, "")))
+    return boxes
+
+
+def _wires(variant: Entry, places: dict[int | None, int]) -> list[_Wire]:
+    rewired = {each["row"] for each in variant["changes"]["wiring"]}
+    links = [(source, number) for number, row in enumerate(variant["rows"]) for source in row["from"] if source >= 0]
+    wires: list[_Wire] = []
+    for source, number in sorted(links, key=lambda link: link[1] - link[0]):  # short ones take the inner lanes
+        start, end = places[source], places[number]
+        # Wires that leave one row share a lane, like a bus.
+        taken = {wire.lane for wire in wires if wire.start != start and wire.start <= end and start <= wire.end}
+        lane = 0 if end == start + 1 else next(lane for lane in count(1) if lane not in taken)
+        wires.append(_Wire(start, end, lane, number in rewired))
+    return sorted(wires, key=lambda wire: wire.is_new)
+
+
+def _short(label: str) -> str:
+    return textwrap.shorten(label, _LABEL_LENGTH, placeholder=" …")
