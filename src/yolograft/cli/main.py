@@ -13,7 +13,7 @@ import yolograft
 from yolograft.errors import YolograftError
 
 HELP = """\
-yolograft: graft blocks into YOLO networks, keep their weights, and ship them folded.
+yolograft: graft blocks into YOLO networks, keep their weights, test whether they help, and ship them folded.
 
   yolograft [TASK] train|val|predict|export|track key=value ...
       Whatever `yolo` takes. For example:
@@ -30,6 +30,10 @@ yolograft: graft blocks into YOLO networks, keep their weights, and ship them fo
   yolograft bench model=a.pt,b.pt [runtime=torch,onnx,openvino,torchscript] [imgsz=640] [device=0] [rounds=30]
       Size, latency, throughput and memory of predict.
 
+  yolograft ablate study.yaml [out=DIR] [device=0,1] [jobs=2] [ray=local|HOST:PORT] [dry=True]
+      Train each variant with several seeds, and say which are better. Writes DIR/report.html and results.json.
+
+  yolograft demo [out=DIR]           All of this on a drawn data set, in a few minutes and offline.
   yolograft diff A B [imgsz=640]     Changed blocks, wiring and cost.
   yolograft blocks                   The catalogue of blocks.
   yolograft enable | disable         Teach `yolo` and `from ultralytics import YOLO` our models, or stop.
@@ -43,6 +47,8 @@ COMMANDS = {
     "check": "check:run",
     "diff": "diff:run",
     "bench": "bench:run",
+    "ablate": "ablate:run",
+    "demo": "demo:run",
     "blocks": "blocks:run",
     "enable": "switch:enable",
     "disable": "switch:disable",
@@ -69,8 +75,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with redirect_stdout(sys.stderr) if module in _CAN_PRINT_JSON else nullcontext():  # Ultralytics may greet
             command = getattr(import_module(f"yolograft.cli.{module}"), function)
         return int(command(rest))
-    except KeyboardInterrupt:
-        print("\nInterrupted.", file=sys.stderr)
+    except KeyboardInterrupt as interruption:
+        print(f"\nInterrupted. {interruption}".rstrip(), file=sys.stderr)
         return 130
     except Exception as error:
         if os.environ.get(DEBUG_VARIABLE):

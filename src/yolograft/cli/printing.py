@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -27,10 +28,14 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], numeri
         table.add_column(header, justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
     for row in rows:
         table.add_row(*map(str, row))
-    console = Console(markup=False, emoji=False, highlight=False)
+    plain_console().print(table)
+
+
+def plain_console() -> Console:
+    console = Console(file=sys.stdout, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
-    console.print(table)
+    return console
 
 
 def listed(numbers: Iterable[int]) -> str:
