@@ -1,0 +1,23 @@
+import pytest
+
+from yolograft.study.shapes import draw_shapes
+
+from support import write
+from support.studies import TINY, TRAINING
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    return draw_shapes(tmp_path_factory.mktemp("drawn") / "形状 data", {"train": 32, "val": 8, "test": 8})
+
+
+@pytest.fixture
+def study(drawn):
+    """Return a function that makes a study of TINY, as a mapping."""
+    model = write("tiny.yaml", TINY)
+
+    def make(variants=None, **keys):
+        variants = variants or {"same": []}
+        return {"model": model, "data": drawn, "seeds": 1, "train": TRAINING, "variants": variants, **keys}
+
+    return make

@@ -1,0 +1,260 @@
+"""Whole studies, in processes of their own."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import signal
+import sys
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from html.parser import HTMLParser
+from pathlib import Path
+from queue import SimpleQueue
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import psutil
+import pytest
+
+from yolograft import YOLO, ablate, plan_study
+from yolograft.cli.main import main
+from yolograft.study import cluster, launcher
+from yolograft.study.errors import StudyError
+from yolograft.study.folder import holding
+from yolograft.study.machine import Layout, local_pool
+from yolograft.study.report import tables
+from yolograft.study.report.writing import OUTPUTS
+
+from support import write
+from support.studies import TINY, TRAINING, TROUBLE, command, is_gone, stalled_run, wait_for
+
+HOSTILE = r"=卷积 <i>$x_1$</i> & 50% #1 | \b"
+# Every Python of a study runs this first. It refuses, and notes, any connection or look-up.
+GUARD = """\
+import sys
+
+def guard(event, arguments):
+    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"):
+        print(event, arguments, file=open(__file__ + ".log", "a"), flush=True)
+        raise OSError("no network")
+
+open(__file__ + ".log", "a").close()
+sys.addaudithook(guard)
+"""
+
+
+@pytest.fixture(scope="module")
+def killed(tmp_path_factory, drawn):
+    """A study that is killed in its last variant's first run, and then finished by the same command."""
+    folder = tmp_path_factory.mktemp("killed") / "实验 一"
+    flag, out = folder / "flag", folder / "study-results"
+    variants = {
+        "same": [],
+        "broken": {"insert": 2, "block": "Trouble"},
+        HOSTILE: [
+            {"replace": 3, "block": "GCBlock"},
+            {"insert": 2, "block": "Trouble", "kind": "stall", "flag": "flag"},
+        ],
+    }
+    study = {"model": "tiny.yaml", "data": str(drawn), "seeds": 2, "train": TRAINING, "blocks": "blocks.py"}
+    write(folder / "study.yaml", json.dumps({**study, "variants": variants}, ensure_ascii=False))
+    for name, content in (("tiny.yaml", TINY), ("blocks.py", TROUBLE), ("site/sitecustomize.py", GUARD)):
+        write(folder / name, content)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.delenv("YOLO_OFFLINE")
+        patch.setenv("PYTHONPATH", str(folder / "site"), prepend=os.pathsep)
+        with command("ablate", "study.yaml", "jobs=1") as first:
+            stalled_run(flag)
+            family = psutil.Process(first.pid).children(recursive=True)
+            first.kill()
+        kept = {file: file.stat().st_mtime_ns for file in out.glob("runs/*/*/run.json")}
+        wait_for(lambda: all(map(is_gone, family)))
+        with command("ablate", "study.yaml", "jobs=1", PYTHONIOENCODING="gbk") as second:
+            printed = second.communicate()[0].decode("gbk")
+    assert (out / "results.json").exists(), printed
+    results = json.loads((out / "results.json").read_text(encoding="utf-8"))
+    return SimpleNamespace(folder=folder, out=out, kept=kept, printed=printed, code=second.returncode, results=results)
+
+
+def scores(results, variant):
+    return [run["score"] for run in results["runs"] if run["variant"] == variant]
+
+
+def test_the_same_command_carries_on_and_repeats_nothing(killed):
+    assert len(killed.kept) == 2
+    assert killed.kept == {file: file.stat().st_mtime_ns for file in killed.kept}
+    assert "2 of 8 runs are already in" in killed.printed
+    assert re.search(r"6 to run, 1 at a time .*: about \d+ (s|min)", killed.printed)
+    assert None not in scores(killed.results, HOSTILE)
+
+
+def test_a_twin_of_the_baseline_scores_the_same_and_another_seed_does_not(killed):
+    first, second = scores(killed.results, "baseline")
+    assert scores(killed.results, "same") == [first, second]
+    assert first != second
+    assert len({run["folder"] for run in killed.results["runs"]}) == 8
+    assert killed.results["comparisons"][0] == {
+        **{"variant": "same", "against": "baseline", "seeds": 2, "mean": 0},
+        **{"interval": None, "verdict": "can't tell", "seeds_needed": None},
+    }
+
+
+def test_a_score_is_that_of_the_kept_checkpoint_on_test(killed, drawn):
+    run = killed.results["runs"][0]
+    metrics = YOLO(killed.out / run["folder"] / "weights/best.pt").val(data=drawn, split="test", imgsz=64, batch=4)
+    assert (run["score"], run["classes"]) == (pytest.approx(metrics.box.map), pytest.approx(metrics.box.maps))
+    assert len(run["curve"]) == TRAINING["epochs"]
+
+
+def test_a_failed_run_is_reported_and_the_others_go_on(killed):
+    failed = [run for run in killed.results["runs"] if run["score"] is None]
+    assert [(run["variant"], run["error"]) for run in failed] == [
+        ("broken", "RuntimeError: this block is <b>broken</b>")
+    ] * 2
+    assert "Traceback" in (killed.out / failed[0]["folder"] / "log.txt").read_text(encoding="utf-8")
+    assert (killed.code, "Traceback" in killed.printed) == (1, False)
+    assert killed.results["notes"][0].startswith("2 of 8 runs failed")
+
+
+def test_no_connection_is_attempted(killed):
+    assert (killed.folder / "site/sitecustomize.py.log").read_text(encoding="utf-8") == ""
+
+
+def test_the_page_is_whole_and_names_stay_text(killed):
+    tags, words, parser = [], [], HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda tag, values: tags.append((tag, dict(values))), words.append
+    parser.feed((killed.out / "report.html").read_text(encoding="utf-8"))
+    assert [values["id"] for tag, values in tags if tag == "section"] == [
+        *("verdicts", "differences", "latency", "scores", "curves", "classes", "pictures", "graphs", "runs", "method")
+    ]
+    assert not {tag for tag, _ in tags} & {"i", "b", "script", "link"}
+    assert {values["src"].partition(";")[0] for _, values in tags if "src" in values} == {
+        *("data:image/svg+xml", "data:image/jpeg")
+    }
+    assert HOSTILE in words
+    assert HOSTILE in killed.printed
+
+
+def test_figures_are_svg_files_with_names_as_text(killed):
+    texts = {file.stem: " ".join(ElementTree.parse(file).getroot().itertext()) for file in killed.out.glob("*/*.svg")}
+    assert len(texts) == 2 + 2 + 4  # two charts, the curves of those that finished, and every graph
+    assert "=卷积 <i>$x_1$</i>" in texts["differences"]
+    (graph,) = (text.split() for name, text in texts.items() if name.startswith("graph-3"))
+    assert (graph.count("inserted"), graph.count("replaced")) == (1, 1)
+
+
+def test_names_stay_text_in_the_tables(killed):
+    with (killed.out / "results.csv").open(encoding="utf-8-sig", newline="") as file:
+        last = list(csv.DictReader(file))[-1]
+    assert last["variant"] == f"'{HOSTILE}"
+    assert float(last["difference"]) == killed.results["comparisons"][-1]["mean"]
+    latex, markdown = ((killed.out / f"results.{suffix}").read_text(encoding="utf-8") for suffix in ("tex", "md"))
+    assert r"\$x\_1\$\textless{}/i\textgreater{} \& 50\% \#1 \textbar{} \textbackslash{}b & 2 &" in latex
+    assert r"| =卷积 \<i\>\$x\_1\$\</i\> \& 50% \#1 \| \\b | 2 |" in markdown
+
+
+def test_a_variant_with_a_control_has_a_row_for_each_comparison(killed):
+    again = {**killed.results["comparisons"][0], "against": "broken", "seeds": 1, "verdict": None}
+    rows = tables.summary_rows({**killed.results, "comparisons": [*killed.results["comparisons"], again]})
+    assert [(row[0], row[5]) for row in rows[1:3]] == [
+        ("same", "can't tell: the same score with every seed"),
+        ("same, against its control", "no verdict: one seed"),
+    ]
+
+
+def test_a_second_command_waits_and_then_trains_nothing_that_is_there(killed, study, monkeypatch):
+    shutil.copytree(killed.out, "out")
+    monkeypatch.delattr(launcher.Launcher, "run")
+    plan, said = plan_study(study()), SimpleQueue()
+    with ThreadPoolExecutor(1) as thread:
+        with holding(Path("out"), print, OUTPUTS):
+            second = thread.submit(ablate, plan, "out", say=said.put)
+            wait_for(lambda: "waits for it" in said.get(timeout=1200))
+            assert not second.done()
+        results = second.result()
+    assert results["runs"] == killed.results["runs"][:2]
+    assert (results["comparisons"][0]["verdict"], results["notes"][0][:25]) == (None, "One seed gives no verdict")
+    assert len(list(Path("out/figures").glob("graph-*"))) == 2
+
+
+def test_a_spawned_run_gives_what_a_forked_one_does(killed, study, monkeypatch):
+    monkeypatch.setattr(launcher, "CAN_FORK", False)
+    job = plan_study(study()).jobs[0]
+    with local_pool(Layout(["cpu"], 1)) as pool:
+        outcome = pool.perform(job, Path("run").absolute(), print)
+    assert outcome.record["score"] == scores(killed.results, "baseline")[0]
+
+
+def test_crashes_a_full_disk_and_other_data_are_each_named(study, monkeypatch):
+    variants = {kind: {"insert": 2, "block": "Trouble", "kind": kind} for kind in ("crash", "fill")}
+    plan = plan_study(study(variants, blocks=write("blocks.py", TROUBLE)))
+    baseline, crash, fill = plan.jobs
+    on_other_data = replace(baseline, depends_on={**baseline.depends_on, "data": "another digest"})
+    said = []
+    monkeypatch.setattr("yolograft.study.ablation.estimate_seconds", lambda *_: defaultdict(int))
+    with pytest.raises(StudyError, match="The disk is full. The finished runs in .* are kept"):
+        ablate(replace(plan, jobs=[crash, on_other_data, fill]), "out", jobs=1, say=said.append)
+    assert "crash, seed 0 failed. Its process ended with code 7" in said[-2]
+    assert "is not the data set that the study began with" in said[-1]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process there")
+def test_ctrl_c_ends_every_process_with_one_message(study, capsys):
+    stall = {"insert": 2, "block": "Trouble", "kind": "stall", "flag": "flag"}
+    write("study.yaml", json.dumps(study({"slow": stall}, blocks=write("blocks.py", TROUBLE)), default=str))
+
+    def interrupt():
+        run = stalled_run(Path("flag"))
+        family = [run, run.parent()]
+        for process in [*family, psutil.Process()]:
+            process.send_signal(signal.SIGINT)
+        return family
+
+    with ThreadPoolExecutor(1) as thread:
+        family = thread.submit(interrupt)
+        assert main(["ablate", "study.yaml", "jobs=1"]) == 130
+    assert capsys.readouterr().err == "\nInterrupted. Finished runs are kept, and the same command carries on.\n"
+    wait_for(lambda: all(map(is_gone, family.result())))
+    assert len(list(Path("study-results").glob("runs/*/*/run.json"))) == 1
+
+
+def test_on_ray_a_killed_workers_run_begins_again(killed, study):
+    pytest.importorskip("ray", reason="needs the extra 'cluster'")
+    flag, said = Path("flag").absolute(), []
+    stall = {"insert": 2, "block": "Trouble", "kind": "stall", "flag": str(flag), "gate": False}
+
+    def kill_its_worker():
+        run = stalled_run(flag)
+        worker = run.parent().parent()
+        name = worker.cmdline()[0]
+        worker.kill()
+        wait_for(lambda: is_gone(run))
+        return name
+
+    with ThreadPoolExecutor(1) as thread:
+        victim = thread.submit(kill_its_worker)
+        both = study({"stalls": stall}, blocks=write("blocks.py", TROUBLE))
+        results = ablate(both, "out", ray="local", jobs=2, say=said.append)
+    assert victim.result().startswith("ray::")
+    assert "stalls, seed 0 begins again. Ray lost its worker (WorkerCrashedError)." in said
+    assert results["timing"]["fast_paths"] is False  # since a user's block cannot take them
+    baseline, retried = results["runs"]
+    assert baseline["score"] == scores(killed.results, "baseline")[0]
+    assert retried["batches"] == baseline["batches"]
+
+
+def test_without_ray_the_extra_is_named(study, monkeypatch):
+    monkeypatch.setattr(cluster, "find_spec", lambda name: None)
+    with pytest.raises(StudyError, match="extra 'cluster'"):
+        ablate(study(), ray="local")
+
+
+def test_a_folder_with_somebody_elses_results_is_left_alone(study):
+    write("out/results.csv", "mine")
+    with pytest.raises(StudyError, match="results.csv is not from a study"):
+        ablate(study(), "out")
+    assert [file.name for file in Path("out").iterdir()] == ["results.csv"]

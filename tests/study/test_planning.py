@@ -1,0 +1,159 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from yolograft import YOLO, Insert, plan_study
+from yolograft.blocks import registry
+from yolograft.study.errors import StudyError
+
+from support import as_if_trained, write
+from support.studies import TINY, TRAINING, TROUBLE
+
+GNCONV = {"insert": 2, "block": "GnConv", "order": 2}
+
+
+def folders(study):
+    return {(job.variant, job.seed): job.folder for job in plan_study(study).jobs}
+
+
+def test_the_published_gnconv_recipe_gets_a_control_with_its_wiring_alone(study):
+    plan = plan_study(study({"published": "yolov13n-GnConv.yaml"}, model="yolov13n.yaml"))
+    baseline, _, control = plan.variants
+    assert plan.comparisons == [
+        ("published", "baseline"),
+        ("published", "published (wiring only)"),
+        ("published (wiring only)", "baseline"),
+    ]
+    assert [row.block for row in control.graph.rows] == [row.block for row in baseline.graph.rows]
+    assert control.changes["wiring"] == [{"row": 22, "old_row": 22, "before": [10], "after": [21]}]
+
+
+def test_a_sweep_shares_one_control_and_plain_edits_get_none(study):
+    rewire = {"rewire": 5, "from": [3, 4]}
+    both = [rewire, {"replace": 3, "block": "GCBlock", "paths": [1, 2]}]
+    plan = plan_study(study({"both": both, "block": Insert(2, "GnConv"), "skip": {"rewire": 4, "from": 2}}))
+    assert {each.name: each.control for each in plan.variants[1:]} == {
+        "both paths=1": "both paths=1 (wiring only)",
+        "both paths=2": "both paths=1 (wiring only)",
+        "block": None,
+        "skip": None,  # though it leaves row 3 unread
+        "both paths=1 (wiring only)": None,
+    }
+    assert plan_study(study({"both": both, "wires": rewire})).variants[1].control == "wires"
+
+
+def test_a_combination_that_contradicts_itself_is_left_out_with_a_note(study):
+    variants = {"a": {"replace": 3, "block": "GCBlock"}, "b": {"remove": 3}, "c": GNCONV}
+    plan = plan_study(study(variants, combine=True))
+    assert [each.name for each in plan.variants] == ["baseline", "a", "b", "c", "a + c", "b + c"]
+    assert "a + b is left out" in plan.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("variant", "message"),
+    [
+        ("{insert: 2, block: GnConvv}", "Did you mean GnConv"),
+        ("{insert: 20, block: GnConv}", "has no row 20"),
+        ("{insert: 2, block: GnConv, oder: 2}", "Did you mean order"),
+        ("absent.yaml", "absent.yaml does not exist"),
+        ("dead.yaml", r"dead.yaml, line 6, row 3 \(Conv\): its output never reaches the head"),
+        ("classifier.yaml", "the task is classify"),
+    ],
+)
+def test_a_faulty_variant_is_refused_with_its_line(drawn, variant, message):
+    write("tiny.yaml", TINY)
+    write("dead.yaml", TINY.replace("[-1, 1, Conv, [16, 3, 1]]\nhead", "[2, 1, Conv, [16, 3, 1]]\nhead"))
+    write("classifier.yaml", TINY.replace("[[-1], 1, Detect", "[-1, 1, Classify"))
+    write("study.yaml", f"model: tiny.yaml\ndata: {drawn}\ntrain: {{imgsz: 64}}\nvariants:\n  bad: {variant}\n")
+    with pytest.raises(StudyError, match=f"study.yaml, line 5: in the variant 'bad', .*{message}"):
+        plan_study("study.yaml")
+
+
+def test_adding_seeds_and_variants_moves_no_run(study):
+    before, after = folders(study()), folders(study({"new": GNCONV, "same": []}, seeds=2))
+    assert before.items() < after.items()
+    assert len(set(after.values())) == 6
+
+
+def test_whatever_could_change_a_result_moves_its_runs_and_no_others(study, drawn):
+    data = Path(shutil.copytree(drawn.parent, "copy"))
+    write("mine.yaml", TINY)
+    write("blocks.py", TROUBLE)
+    as_if_trained(YOLO("tiny.yaml")).save("start.pt")
+    variants = {"mine": "mine.yaml", "user": {"insert": 2, "block": "Trouble"}}
+    settings = study(variants, model="start.pt", data=drawn, blocks="blocks.py")
+    seen = folders(settings)
+
+    def moved(**changes):
+        before = dict(seen)
+        settings.update(changes)
+        seen.update(folders(settings))
+        return {name for name, seed in seen if seen[name, seed] != before[name, seed]}
+
+    def edit(file, old, new):
+        Path(file).write_bytes(Path(file).read_bytes().replace(old, new, 1))
+
+    everything = {"baseline", "mine", "user"}
+    edit("mine.yaml", b"nc: 3", b"nc: 3 # a comment")
+    assert moved(data=data / "data.yaml") == set()
+    edit("mine.yaml", b"[8, 3, 2]", b"[8, 5, 2]")
+    assert moved() == {"mine"}
+    edit("blocks.py", b"return x", b"return 2 * x")
+    with pytest.raises(StudyError, match="blocks.py has changed since this process loaded it"):
+        moved()
+    del registry._BLOCKS["trouble"]  # as in a new process
+    assert moved() == {"user"}
+    assert moved(train={**TRAINING, "fliplr": 0.1}) == everything
+    label = data / "labels/test/003.txt"
+    label.write_text(label.read_text(encoding="utf-8").splitlines()[0], encoding="utf-8")
+    assert moved() == everything
+    shutil.copyfile(data / "images/train/001.jpg", data / "images/train/000.jpg")
+    assert moved() == everything
+    as_if_trained(YOLO("start.pt")).save("start.pt")
+    assert moved() == everything
+
+
+@pytest.mark.parametrize(
+    ("names", "train", "expected"),
+    [
+        (None, {"epochs": 5}, ("AdamW", 0.001429)),
+        (None, {"epochs": 20_000}, ("MuSGD", 0.01)),
+        (["circle", "square", "triangle"], {"epochs": 5}, ("AdamW", 0.001429 / 4)),
+        (["circle", "square", "triangle"], {"epochs": 5, "lr0": 0.002}, ("AdamW", 0.002)),
+        (["circle", "square", "triangle"], {"epochs": 5, "optimizer": "SGD"}, ("SGD", None)),
+        (["cat", "dog", "bird"], {"epochs": 5}, ("AdamW", 0.001429)),
+    ],
+)
+def test_every_run_has_one_explicit_optimiser(study, names, train, expected):
+    model = as_if_trained(YOLO("tiny.yaml"))
+    model.model.names, model.overrides["imgsz"] = dict(enumerate(names or "abc")), 64
+    model.save("start.pt")
+    plan = plan_study(study({"a": GNCONV}, model="start.pt" if names else "tiny.yaml", train=train))
+    assert {(job.settings["optimizer"], job.settings.get("lr0")) for job in plan.jobs} == {expected}
+
+
+def test_freeze_follows_the_baselines_rows(study):
+    plan = plan_study(study({"a": GNCONV}, train={**TRAINING, "freeze": 4}))
+    assert [job.settings["freeze"] for job in plan.jobs] == [[0, 1, 2, 3], [0, 1, 2, 4]]
+
+
+@pytest.mark.parametrize(
+    ("test", "split"), [("images/test", "test"), ("images/val", "val"), ("absent", "val"), ("", "val")]
+)
+def test_scores_come_from_test_only_where_it_is_a_split_of_its_own(study, drawn, test, split):
+    content = f"path: {drawn.parent}\n" + drawn.read_text(encoding="utf-8").replace("images/test", test)
+    assert {job.split for job in plan_study(study(data=write("data.yaml", content))).jobs} == {split}
+
+
+def test_a_fault_in_the_test_split_stops_the_study_before_it_trains(study, drawn):
+    shutil.copytree(drawn.parent, "copy")
+    write("copy/labels/test/002.txt", "7 0.5 0.5 0.1 0.1")
+    with pytest.raises(StudyError, match="002.txt, line 1"):
+        plan_study(study(data="copy/data.yaml"))
+
+
+def test_a_graft_that_cannot_start_as_the_checkpoint_is_pointed_out(study):
+    as_if_trained(YOLO("tiny.yaml")).save("start.pt")
+    plan = plan_study(study({"exact": GNCONV, "fresh": {"replace": 4, "block": "C2f"}}, model="start.pt"))
+    assert [note.partition(":")[0] for note in plan.notes] == ["fresh cannot start as the checkpoint"]
