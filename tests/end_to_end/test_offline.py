@@ -97,6 +97,13 @@ def test_a_whole_session_attempts_no_connection(drawn):
     assert Path("结果 1.jpg").exists()
 
 
+def test_nor_does_a_study(shapes):
+    study = {"model": str(CLEAN), "data": shapes, "seeds": 1, "train": {"epochs": 1, "imgsz": 64, "batch": 4}}
+    write("study.yaml", json.dumps({**study, "variants": {"gnconv": [{"insert": 3, "block": "GnConv"}]}}))
+    assert attempts_of("-m", "yolograft", "ablate", "study.yaml", "jobs=1", "out=out") == ""
+    assert len(json.loads(Path("out/results.json").read_text(encoding="utf-8"))["runs"]) == 2
+
+
 def test_nor_does_one_that_imported_ultralytics_first(shapes):
     assert attempts_of("-c", AFTER_ULTRALYTICS, CLEAN, shapes, console="utf-8") == ""
 

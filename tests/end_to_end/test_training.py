@@ -7,7 +7,7 @@ from yolograft import YOLO, YolograftError
 from yolograft.cli.main import main
 from yolograft.engine import fitting
 
-from support import CLEAN, DATA, MIXED, QUICK, as_if_trained, error, scores, write
+from support import CLEAN, DATA, MIXED, QUICK, as_if_trained, error, interrupted, scores, write
 from support.shapes import draw_data_set
 
 HEADS = {
@@ -88,6 +88,16 @@ def test_the_seed_fixes_every_fresh_weight_and_only_those(shapes):
     assert {key.split(".")[1] for key in differing} == {"1", "4"}
     assert "model.1.path_3x3_2.conv1.conv.weight" in differing
     assert not any("path_3x3_1" in key for key in differing)
+
+
+def test_the_seed_fixes_the_order_of_the_data(shapes):
+    def first_batch(seed):
+        trainer = interrupted(YOLO(CLEAN).load(base), "on_train_start", data=shapes, seed=seed, batch=8)
+        return next(iter(trainer.train_loader))["img"]
+
+    base = as_if_trained(YOLO(CLEAN))
+    first, again, other = map(first_batch, (0, 0, 1))
+    assert (torch.equal(first, again), torch.equal(first, other)) == (True, False)
 
 
 def test_weights_set_in_memory_are_kept(shapes):

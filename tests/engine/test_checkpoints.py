@@ -149,6 +149,17 @@ def test_no_code_in_a_checkpoint_runs(kind, model, monkeypatch):
     assert not Path("ran").exists()
 
 
+def test_a_module_that_a_checkpoint_names_is_not_installed(monkeypatch):
+    home = ModuleType("absent_package")
+    home.Thing = type("Thing", (), {"__module__": home.__name__})
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, home.__name__, home)
+        torch.save({"model": YOLO(CLEAN).model, "extra": home.Thing()}, "bad.pt")
+    monkeypatch.setattr(ultralytics.nn.tasks, "check_requirements", pytest.fail)
+    with pytest.raises(YolograftError, match=r"would run code.*absent_package\.Thing"):
+        YOLO("bad.pt")
+
+
 @pytest.mark.parametrize("damage", [lambda data: data[:2000], lambda data: b"", lambda data: pickle.dumps(Payload())])
 def test_a_damaged_file_gets_a_message(model, damage):
     model.save("ours.pt")
