@@ -76,7 +76,7 @@ def test_each_example_grafts(name):
     assert len(examples) > 20
     graph = load_graph(name)
     for block, example in examples.items():
-        edited, *_ = edit_graph(graph, [parse_edit(*example.split("=", 1))])
+        edited, *_ = edit_graph(graph, [parse_edit(*edit.split("=", 1)) for edit in example.split()])
         assert block in [(row.unit or row).block for row in edited.rows]
 
 

@@ -9,9 +9,13 @@ from yolograft import YOLO, YolograftError
 from yolograft.blocks import GCBlock, InputNorm
 from yolograft.blocks.ohem import ohem_cross_entropy
 from yolograft.engine import exports
+from yolograft.engine.grafting import edit_graph
+from yolograft.engine.graphs import load_graph
 from yolograft.inspect.check import check
+from yolograft.study.file import read_study
+from yolograft.study.recipes import recipes_of
 
-from support import as_if_trained, count, error, images, scores, write
+from support import ROOT, as_if_trained, count, error, images, scores, write
 from support.gcnet import authors_case, narrow_gcnet
 
 
@@ -42,7 +46,9 @@ def test_the_authors_deploy_form_loads_and_cannot_be_trained():
     model = YOLO("gcnet-s.yaml").load(state)
     assert error_on_the_case(model) < 1e-3  # the folded kernels are rounded to float32
     with pytest.raises(YolograftError, match="saved folded"):
-        model.insert(3, "SE")
+        model.insert(3, "SimAM")
+    with pytest.raises(YolograftError, match="saved folded"):
+        YOLO(narrow_gcnet()).insert(3, "SimAM").load(state)
 
 
 def test_the_authors_weights_start_a_grafted_graph():
@@ -117,3 +123,14 @@ def test_ohem_takes_one_class_and_a_batch_with_no_labels():
 def test_a_wrong_batch_norm_setting_gets_a_message():
     with pytest.raises(YolograftError, match="line 2: batch_norm must be two numbers"):
         YOLO(write("bad.yaml", "nc: 2\nbatch_norm: {eps: 0}\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "values"),
+    [("paths", "paths", [1, 3, 4, 5, 10]), ("pointwise-depth", "pointwise_depth", [0, 1, 3, 4])],
+)
+def test_an_example_study_sweeps_every_gcblock(name, option, values):
+    recipes = recipes_of(read_study(ROOT / f"examples/gcnet-{name}.yaml"))
+    graphs = [edit_graph(load_graph(narrow_gcnet()), recipe.edits)[0] for recipe in recipes]
+    swept = [{row.args[option] for row in graph.rows if row.block == "GCBlock"} for graph in graphs]
+    assert swept == [{value} for value in values]

@@ -12,7 +12,11 @@ _POOL_STRIDES = (2, 4, 8)
 
 @block(paper="DDRNet, arXiv 2101.06085")
 class DAPPM(nn.Module):
-    """Gather context at five scales, each refined together with the one before it."""
+    """Gather context at five scales, each refined together with the one before it.
+
+    Example:
+        replace=8:DAPPM
+    """
 
     def __init__(self, in_channels: int, out_channels: int, branch_channels: int = 128) -> None:
         super().__init__()

@@ -16,7 +16,7 @@ from yolograft.blocks.registry import block
 class InputNorm(nn.Module):
     """Subtract a fixed mean from each channel, and divide by a fixed spread. They default to ImageNet's.
 
-    Both are for values from 0 to 1. An image with another number of channels gets their averages.
+    Both are for values from 0 to 1. An image with another number of channels gets their averages. It belongs in row 0.
     """
 
     millionths: Tensor
@@ -41,7 +41,11 @@ class InputNorm(nn.Module):
 
 @block(paper=PAPER, inputs=2)
 class ResizeAdd(nn.Module):
-    """The first input plus the second, which is resized bilinearly to fit."""
+    """The first input plus the second, which is resized bilinearly to fit.
+
+    Example:
+        replace=Concat:ResizeAdd
+    """
 
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
         return add_resized(*maps)

@@ -17,7 +17,7 @@ def started_from(network: Network, weights: nn.Module) -> tuple[Network, Report 
     """Return `network`, or one like it, holding `weights`."""
     graph = networks.graph_of(network)
     given, weights = weights, loading.recognised(weights, graph)
-    if weights is not given and folding.is_folded(weights):
+    if weights is not given and folding.is_folded(weights) and networks.graph_of(weights).rows == graph.rows:
         return weights, None
     loose = weights.tensors if isinstance(weights, LooseTensors) else {}
     if freshness.is_untrained(network):

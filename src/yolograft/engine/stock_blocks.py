@@ -46,7 +46,8 @@ def find(name: str) -> type[nn.Module] | None:
 
 
 def is_head(module: type[nn.Module]) -> bool:
-    return any(base.__module__ == tasks.Detect.__module__ for base in module.__mro__)
+    is_ours = module.__module__.startswith("yolograft.") and issubclass(module, tasks.SemanticSegment)
+    return is_ours or module.__module__ == tasks.Detect.__module__
 
 
 def takes_repeats(name: str, module: type[nn.Module]) -> bool:

@@ -10,8 +10,9 @@ _OPENING = """\
 
 <!-- Written by `yolograft blocks markdown=True > docs/catalogue.md`. Edit the blocks' docstrings instead. -->
 
-[Blocks](blocks.md) says how arguments are written, and how each block was compared with its authors' code. An example
-is an edit for `yolograft graft model=best.pt`, and works on YOLO26 and YOLOv13.
+[Blocks](blocks.md) says how arguments are written, and [Results](results.md#agreement-with-the-authors-code) how each
+block was compared with its authors' code. An example is an edit for `yolograft graft model=best.pt`, and works on
+YOLO26n and YOLOv13n.
 """
 
 

@@ -23,7 +23,11 @@ class LayerNorm2d(nn.LayerNorm):
 
 @block(paper=PAPER)
 class HorNetStem(nn.Sequential):
-    """A 4×4 convolution of stride 4, and LayerNorm. Its `width` is not scaled with the model."""
+    """A 4×4 convolution of stride 4, and LayerNorm. Its `width` is not scaled with the model.
+
+    Example:
+        remove=1 replace=0:HorNetStem:width=32
+    """
 
     def __init__(self, in_channels: int, width: int = 64) -> None:
         super().__init__(nn.Conv2d(in_channels, width, 4, 4), LayerNorm2d(width))
@@ -31,7 +35,11 @@ class HorNetStem(nn.Sequential):
 
 @block(paper=PAPER)
 class HorNetDownsample(nn.Sequential):
-    """LayerNorm, and a 2×2 convolution of stride 2 that doubles the width."""
+    """LayerNorm, and a 2×2 convolution of stride 2 that doubles the width.
+
+    Example:
+        replace=7:HorNetDownsample
+    """
 
     def __init__(self, in_channels: int) -> None:
         super().__init__(LayerNorm2d(in_channels), nn.Conv2d(in_channels, 2 * in_channels, 2, 2))

@@ -66,6 +66,9 @@ class A2C2f(nn.Module):
     """A chain of area-attention pairs. Rows named A2C2f get this block in a graph with `attention: yolov13`.
 
     `residual` and `mlp_ratio` default to True and 1.5 in scales l and x, and otherwise to False and 2.
+
+    Example:
+        replace=8:A2C2fV13
     """
 
     def __init__(

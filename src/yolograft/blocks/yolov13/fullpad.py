@@ -13,7 +13,11 @@ from yolograft.blocks.yolov13 import LARGE_SCALES, PAPER
 
 @block(paper=PAPER, reserved=True)
 class DownsampleConv(nn.Module):
-    """Average-pool by 2 and, except in scales l and x, double the width."""
+    """Average-pool by 2 and, except in scales l and x, double the width.
+
+    Example:
+        replace=7:DownsampleConv
+    """
 
     def __init__(self, in_channels: int, *, model_scale: str = "") -> None:
         super().__init__()
@@ -25,7 +29,11 @@ class DownsampleConv(nn.Module):
 
 @block(name="FullPAD_Tunnel", paper=PAPER, inputs=2, reserved=True)
 class FullPADTunnel(nn.Module):
-    """The first input plus the second times one learned number, which starts at 0."""
+    """The first input plus the second times one learned number, which starts at 0.
+
+    Example:
+        replace=Concat:FullPAD_Tunnel
+    """
 
     def __init__(self) -> None:
         super().__init__()

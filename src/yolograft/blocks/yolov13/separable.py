@@ -12,7 +12,11 @@ from yolograft.blocks.yolov13.layouts import Bottleneck, CrossStage, chain
 
 @block(paper=PAPER, reserved=True)
 class DSConv(nn.Module):
-    """A depthwise convolution, a 1×1, BatchNorm and SiLU."""
+    """A depthwise convolution, a 1×1, BatchNorm and SiLU.
+
+    Example:
+        replace=3:DSConv
+    """
 
     def __init__(
         self,
@@ -55,7 +59,11 @@ def separable_c3k(channels: int, hidden: int, shortcut: bool, k1: int = 3, k2: i
 
 @block(paper=PAPER, reserved=True)
 class DSC3k2(nn.Module):
-    """Ultralytics' C2f layout around separable bottlenecks or, with `dsc3k` and in scales l and x, DSC3k units."""
+    """Ultralytics' C2f layout around separable bottlenecks or, with `dsc3k` and in scales l and x, DSC3k units.
+
+    Example:
+        replace=6:DSC3k2
+    """
 
     def __init__(
         self,
