@@ -7,7 +7,7 @@ from yolograft import YOLO
 from yolograft.cli.graft import parse_edit
 from yolograft.cli.main import main
 
-from support import CLEAN, DATA, as_if_trained, count, error, python, scores
+from support import CLEAN, DATA, as_if_trained, count, error, python, scores, write
 
 
 @pytest.fixture
@@ -103,6 +103,14 @@ def test_a_mistake_is_one_message_without_a_traceback(line, message, capsys):
     printed = capsys.readouterr().err
     assert message in printed
     assert "traceback" not in printed.lower()
+
+
+@pytest.mark.parametrize("name", ["my-rtdetr.yaml", "mine.yaml"])
+def test_an_rtdetr_model_is_read_and_guarded_by_us_too(name, drawn, capsys):
+    text = CLEAN.read_text(encoding="utf-8").replace("Detect, [nc]", "RTDETRDecoder, [nc, 32, 10, 2, 2, 1, 32]")
+    write(drawn / "labels/val/0.txt", "9 .5 .5 .1 .1")
+    assert main(["val", f"model={write(name, text)}", f"data={drawn}", "imgsz=64"]) == 1
+    assert "0.txt, line 1: the class is 9" in capsys.readouterr().err
 
 
 def test_bench_reports_each_model_and_runtime():

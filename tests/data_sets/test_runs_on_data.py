@@ -148,6 +148,13 @@ def test_class_folders_may_count_as_one(tmp_path):
     assert {sample[1] for sample in trainer.test_loader.dataset.samples} == {0}
 
 
+def test_training_checks_class_folders_too(tmp_path):
+    draw_data_set(tmp_path / "set", "classify")
+    Path("set/val/1").rename("set/val/one")
+    with pytest.raises(YolograftError, match="one: train has no class of this name"):
+        YOLO(GRAPHS["classify"]).train(data=Path("set"), **QUICK)
+
+
 def test_class_folders_without_splits_are_split_elsewhere(tmp_path):
     draw_data_set(tmp_path / "set", "classify")
     before = fingerprint("set")

@@ -24,19 +24,33 @@ def run(arguments: list[str]) -> None:
     """Do what `yolo` does with `arguments`."""
     arguments = merge_equals_args(arguments)
     given = dict(word.removeprefix("--").partition("=")[::2] for word in arguments)
-    model = YOLO
-    in_file = settings_in(given.get("cfg"))
+    model, in_file = YOLO, settings_in(given.get("cfg"))
     if "train" in (*given, given.get("mode", in_file.get("mode"))):
         arguments += _for_training({**in_file, **given})
         model = _ignoring({key for key in CHOSEN_BY_AUTO if key not in rates_asked_for(given, in_file)})
     # Ultralytics reads sys.argv, and only saves predictions by default if the command is called yolo.
-    before = sys.argv[:], ultralytics.YOLO, ultralytics.RTDETR
-    sys.argv[:], ultralytics.YOLO, ultralytics.RTDETR = ["yolo", *arguments], model, model
+    argv, sys.argv[:] = sys.argv[:], ["yolo", *arguments]
     try:
-        with seams.in_charge():
+        with seams.in_charge(), _opening_with(model):
             entrypoint()
     finally:
-        sys.argv[:], ultralytics.YOLO, ultralytics.RTDETR = before
+        sys.argv[:] = argv
+
+
+@contextmanager
+def _opening_with(model: type[YOLO]) -> Iterator[None]:
+    """Make the next model with `model`. Its own constructor needs Ultralytics' classes back."""
+    stock = {"YOLO": ultralytics.YOLO, "RTDETR": ultralytics.RTDETR}
+
+    def construct(*args: Any, **kwargs: Any) -> YOLO:
+        vars(ultralytics).update(stock)
+        return model(*args, **kwargs)
+
+    vars(ultralytics).update(dict.fromkeys(stock, construct))
+    try:
+        yield
+    finally:
+        vars(ultralytics).update(stock)
 
 
 def _ignoring(keys: set[str]) -> type[YOLO]:

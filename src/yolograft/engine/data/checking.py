@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from yolograft.engine.data import audit, problems
@@ -17,7 +18,7 @@ class DataCheckingTrainer(Mixin):
             if isinstance(error.__cause__, YolograftError):
                 raise error.__cause__ from None
             raise
-        if _reads_stock_labels(self) and isinstance(self.args.data, str):
+        if _reads_stock_labels(self) and isinstance(self.args.data, str | Path):
             self._check(data)
         return data
 
@@ -26,8 +27,8 @@ class DataCheckingTrainer(Mixin):
         audit.require_keys(data, task, self.args.data)
         if task == "classify" and (data["train"].parent / ".ndjson.yaml").is_file():
             return  # its folders are numbered, not named
-        if task == "classify":
-            self.args.data = str(data["train"].parent)  # so that the run resumes from any folder
+        if task == "classify" and Path(self.args.data).exists():
+            self.args.data = str(Path(self.args.data).absolute())  # so that the run resumes from any folder
         surveys = {
             each: audit.survey_split(data, each, task, self.args.single_cls, self.args.fraction) for each in splits
         }
