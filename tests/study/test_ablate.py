@@ -9,6 +9,7 @@ import signal
 import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
@@ -224,12 +225,16 @@ def test_ctrl_c_ends_every_process_with_one_message(study, capsys):
 
 def test_on_ray_a_killed_workers_run_begins_again(killed, study):
     pytest.importorskip("ray", reason="needs the extra 'cluster'")
-    flag, said = Path("flag").absolute(), []
+    flag, said, programs, addresses = Path("flag").absolute(), [], [], set()
     stall = {"insert": 2, "block": "Trouble", "kind": "stall", "flag": str(flag), "gate": False}
 
     def kill_its_worker():
         run = stalled_run(flag)
         worker = run.parent().parent()
+        with suppress(psutil.NoSuchProcess):
+            for each in [psutil.Process(), *psutil.Process().children()]:  # Ray's servers
+                programs.extend(Path(word).name for word in each.cmdline())
+                addresses.update(socket.laddr.ip.removeprefix("::ffff:") for socket in each.net_connections())
         name = worker.cmdline()[0]
         worker.kill()
         wait_for(lambda: is_gone(run))
@@ -240,6 +245,7 @@ def test_on_ray_a_killed_workers_run_begins_again(killed, study):
         both = study({"stalls": stall}, blocks=write("blocks.py", TROUBLE))
         results = ablate(both, "out", ray="local", jobs=2, say=said.append)
     assert victim.result().startswith("ray::")
+    assert ("raylet" in programs, "dashboard.py" in programs, addresses) == (True, False, {"127.0.0.1"})
     assert "stalls, seed 0 begins again. Ray lost its worker (WorkerCrashedError)." in said
     assert results["timing"]["fast_paths"] is False  # since a user's block cannot take them
     baseline, retried = results["runs"]

@@ -25,6 +25,7 @@ def test_the_interval_is_the_paired_t_tests_at_the_corrected_level():
         ((0.010, -0.004, 0.011), 1, "can't tell"),
         ((0.010, 0.016, 0.020), 1, "better"),
         ((0.010, 0.016, 0.020), 3, "can't tell"),
+        ((0.000030, 0.000031, 0.000032), 1, "can't tell"),
         ((0.01, 0.01, 0.01), 1, "can't tell"),
         ((0, 0, 0), 1, "can't tell"),
         ((0.3,), 1, None),
@@ -59,9 +60,10 @@ def share_with_a_verdict(variants, seeds, studies, effect=0.0):
     return np.mean([bool(found & {"better", "worse"}) for found in verdicts])
 
 
-def test_with_no_true_effect_at_most_one_study_in_twenty_names_a_winner_or_loser(monkeypatch):
+@pytest.mark.parametrize("variants", [1, 3])
+def test_with_no_true_effect_at_most_one_study_in_twenty_names_a_winner_or_loser(monkeypatch, variants):
     monkeypatch.setattr("yolograft.study.statistics._seeds_needed", lambda *_: None)  # it takes most of the time
-    assert 0.03 < share_with_a_verdict(variants=3, seeds=3, studies=10_000) <= 0.05
+    assert 0.03 < share_with_a_verdict(variants, seeds=3, studies=10_000) <= 0.05
 
 
 def test_a_true_effect_is_found():

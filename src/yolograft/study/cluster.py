@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import os
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -112,11 +113,13 @@ class _RayPool:
         self.stopped = threading.Event()
 
     def perform(self, job: Job, folder: Path, on_fraction: OnFraction) -> Outcome:
-        from ray.exceptions import RayError
+        from ray.exceptions import RayError, RayTaskError
 
         for attempt in range(1, ATTEMPTS + 1):
             try:
                 outcome = follow(self._answers(job, folder), on_fraction)
+            except RayTaskError as error:  # such as yolograft not being installed there
+                outcome = Outcome(error=f"Ray's worker could not start it: {str(error).strip().splitlines()[-1]}")
             except RayError as error:
                 outcome = Outcome(error=f"Ray lost its worker ({type(error).__name__}).", was_killed=True)
             if not outcome.was_killed or self.stopped.is_set() or attempt == ATTEMPTS:
@@ -159,5 +162,6 @@ def _launcher(device: str, threads: int) -> Launcher:
 
 
 def _store(files: Files, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
     for name in sorted(files, key=lambda name: name == RECORD):
         write_whole(folder / name, files[name])

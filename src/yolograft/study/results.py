@@ -97,6 +97,8 @@ def _caveats(plan: Plan, runs: Sequence[Run], finished: Sequence[Run]) -> list[s
         notes.append(
             f"{failed} of {len(runs)} runs failed. Their seeds are left out, which may flatter their variants."
         )
+    if finished and not any(run["score"] for run in finished):
+        notes.append("Every run scored zero, so there is nothing to compare. Train for more epochs.")
     if len(plan.study.contents.seeds) == 1:
         notes.append("One seed gives no verdict, because it shows nothing of the noise. Use three or more.")
     else:

@@ -12,6 +12,7 @@ from scipy import stats
 ERROR_RATE = 0.05  # of naming any winner or loser in a study that has none
 POWER = 0.8
 MAX_SEEDS_ADVISED = 100
+_MARGIN = 1e-4  # the last digit that is shown; no verdict should stand beside an interval that ends at 0.00
 _ROUNDING = 1e-12
 
 Verdict = Literal["better", "worse", "can't tell"]
@@ -40,9 +41,10 @@ def compare(scores: Mapping[int, float], reference: Mapping[int, float], compari
     if spread < _ROUNDING:  # an accuracy moves in whole images, so equal differences do not show an absence of noise
         return Difference(count, mean, verdict="can't tell")
     low, high = map(float, stats.t.interval(1 - error_rate, count - 1, mean, spread / np.sqrt(count)))
-    if low > 0 or high < 0:
+    if low > _MARGIN or high < -_MARGIN:
         return Difference(count, mean, (low, high), "better" if low > 0 else "worse")
-    return Difference(count, mean, (low, high), "can't tell", _seeds_needed(abs(mean) / spread, count, error_rate))
+    needed = _seeds_needed(abs(mean) / spread, count, error_rate) if abs(mean) > _MARGIN else None
+    return Difference(count, mean, (low, high), "can't tell", needed)
 
 
 def _seeds_needed(effect: float, have: int, error_rate: float) -> int | None:

@@ -15,6 +15,7 @@ _LABEL_LENGTH = 40
 @dataclass(frozen=True)
 class _Box:
     number: int | None  # a removed row has none
+    old_number: int  # of the baseline's row that it is, or that it was inserted after
     label: str
     change: str
 
@@ -29,8 +30,7 @@ class _Wire:
 
 def diagram(variant: Entry) -> str:
     boxes = _boxes(variant)
-    wires = _wires(variant, {box.number: place for place, box in enumerate(boxes)})
-    return render("diagram.svg", name=variant["name"], boxes=boxes, wires=wires)
+    return render("diagram.svg", name=variant["name"], boxes=boxes, wires=_wires(variant, boxes))
 
 
 def _boxes(variant: Entry) -> list[_Box]:
@@ -42,15 +42,16 @@ def _boxes(variant: Entry) -> list[_Box]:
     for number, row in enumerate(variant["rows"]):
         if changes.get(number) != "inserted":
             while old_row in removed:
-                boxes.append(_Box(None, _short(removed[old_row]), "removed"))
+                boxes.append(_Box(None, old_row, _short(removed[old_row]), "removed"))
                 old_row += 1
             old_row += 1
-        boxes.append(_Box(number, _short(row["layer"]), changes.get(number, "")))
+        boxes.append(_Box(number, old_row - 1, _short(row["layer"]), changes.get(number, "")))
     return boxes
 
 
-def _wires(variant: Entry, places: dict[int | None, int]) -> list[_Wire]:
-    rewired = {each["row"] for each in variant["changes"]["wiring"]}
+def _wires(variant: Entry, boxes: list[_Box]) -> list[_Wire]:
+    places = {box.number: place for place, box in enumerate(boxes)}
+    read_before = {each["row"]: each["before"] for each in variant["changes"]["wiring"]}
     links = [(source, number) for number, row in enumerate(variant["rows"]) for source in row["from"] if source >= 0]
     wires: list[_Wire] = []
     for source, number in sorted(links, key=lambda link: link[1] - link[0]):  # short ones take the inner lanes
@@ -58,7 +59,8 @@ def _wires(variant: Entry, places: dict[int | None, int]) -> list[_Wire]:
         # Wires that leave one row share a lane, like a bus.
         taken = {wire.lane for wire in wires if wire.start != start and wire.start <= end and start <= wire.end}
         lane = 0 if end == start + 1 else next(lane for lane in count(1) if lane not in taken)
-        wires.append(_Wire(start, end, lane, number in rewired))
+        is_new = number in read_before and boxes[start].old_number not in read_before[number]
+        wires.append(_Wire(start, end, lane, is_new))
     return sorted(wires, key=lambda wire: wire.is_new)
 
 

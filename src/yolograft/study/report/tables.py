@@ -79,12 +79,13 @@ def as_latex(results: Entry) -> str:
     rows = [[*row[:5], row[5].partition(":")[0], *row[6:]] for row in summary_rows(results)]
     header, *body = ("    " + " & ".join(starmap(cell, enumerate(row))) + r" \\" for row in [HEADERS, *rows])
     columns = "".join("r" if index in NUMERIC else "l" for index in range(len(HEADERS)))
-    caption = " ".join([wording.caption(results), *results["notes"]]).translate(_LATEX)
+    caption = f"{wording.caption(results)} Intervals are paired over seeds, with Bonferroni's correction."
     lines = [
         r"% Needs \usepackage{booktabs}, and for Chinese names \usepackage{ctex} with XeLaTeX.",
+        *(f"% {' '.join(note.split())}" for note in results["notes"]),
         r"\begin{table}",
         r"  \centering\footnotesize\setlength{\tabcolsep}{4pt}",
-        rf"  \caption{{{' '.join(caption.split())}}}",
+        rf"  \caption{{{caption.translate(_LATEX)}}}\medskip",
         rf"  \begin{{tabular}}{{{columns}}}",
         *(r"    \toprule", header, r"    \midrule", *body, r"    \bottomrule"),
         r"  \end{tabular}",
