@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -234,7 +235,7 @@ def test_on_ray_a_killed_workers_run_begins_again(killed, study):
         with suppress(psutil.NoSuchProcess):
             for each in [psutil.Process(), *psutil.Process().children()]:  # Ray's servers
                 programs.extend(Path(word).name for word in each.cmdline())
-                addresses.update(socket.laddr.ip.removeprefix("::ffff:") for socket in each.net_connections())
+                addresses.update(end.laddr.ip.removeprefix("::ffff:") for end in each.net_connections())
         name = worker.cmdline()[0]
         worker.kill()
         wait_for(lambda: is_gone(run))
@@ -251,6 +252,16 @@ def test_on_ray_a_killed_workers_run_begins_again(killed, study):
     baseline, retried = results["runs"]
     assert baseline["score"] == scores(killed.results, "baseline")[0]
     assert retried["batches"] == baseline["batches"]
+
+
+def test_an_address_without_a_cluster_is_refused(study):
+    pytest.importorskip("ray", reason="needs the extra 'cluster'")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(StudyError, match="Nothing answers at ray=127.0.0.1"):
+            ablate(study(), ray=f"127.0.0.1:{unused.getsockname()[1]}")
+    with pytest.raises(StudyError, match="ray= takes local or"):
+        ablate(study(), ray="locl")
 
 
 def test_without_ray_the_extra_is_named(study, monkeypatch):

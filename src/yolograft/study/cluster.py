@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import shutil
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ from yolograft.weights.files import write_whole
 LOCAL = "local"
 ATTEMPTS = 3
 
+_ANSWER_SECONDS = 10
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 _OBJECT_STORE_BYTES = 1_000_000_000  # Ray would reserve 30% of the memory, and only checkpoints go there
 _LOCAL_ENVIRONMENT = {
@@ -70,10 +72,9 @@ def local_ray_pool(layout: Layout, say: Say) -> Iterator[Pool]:
 @contextmanager
 def remote_pool(address: str, may_use_gpus: bool, jobs: int, threads: int, run_bytes: int, say: Say) -> Iterator[Pool]:
     """Give each run a GPU if the cluster has any, and otherwise its cores and memory."""
+    _require_answer(address)
     import ray
 
-    if "://" in address:  # Ray Client cannot stream a task's progress
-        raise StudyError(f"ray={address} is a Ray Client address. On one of the cluster's machines, give HOST:PORT.")
     with _connected(address):
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         on_gpus = may_use_gpus and any(node.get("GPU") for node in nodes)
@@ -83,6 +84,19 @@ def remote_pool(address: str, may_use_gpus: bool, jobs: int, threads: int, run_b
             raise StudyError(f"No machine at ray={address} has room for a run, which needs {needs}. Lower batch.")
         options = {"num_cpus": threads, "num_gpus": needs.get("GPU", 0), "memory": needs.get("memory")}
         yield _RayPool(f"Ray at {address}", jobs or room, options, say)
+
+
+def _require_answer(address: str) -> None:
+    """Ray itself would go on trying a mistyped address for many minutes."""
+    host, _, port = address.rpartition(":")
+    if "://" in address or not (host and port.isdecimal()):  # Ray Client cannot stream a task's progress
+        raise StudyError(
+            f"ray= takes local or, on one of a cluster's machines, its head's HOST:PORT, and not {address}."
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _ANSWER_SECONDS).close()
+    except (OSError, OverflowError) as error:
+        raise StudyError(f"Nothing answers at ray={address} ({error}). Give what 'ray start --head' printed.") from None
 
 
 @contextmanager
