@@ -18,7 +18,7 @@ from ultralytics.utils import ops
 import yolograft
 from yolograft import YOLO
 from yolograft.engine.builder import inputs_of
-from yolograft.engine.fast import cpu, depthwise, precision, recompute, stepping
+from yolograft.engine.fast import cpu, depthwise, precision, recompute, stepping, validation
 from yolograft.engine.fast.class_maps import class_map
 from yolograft.engine.fast.packed import packed_convolutions
 from yolograft.engine.networks import graph_of
@@ -260,6 +260,26 @@ def test_no_callback_sees_the_overrides(shapes):
         model.add_callback(event, look)
     model.train(data=shapes, **QUICK)
     assert set(seen) == {False}
+
+
+def test_a_run_that_fails_in_a_batch_leaves_no_overrides(shapes):
+    def fail(*_):
+        raise KeyboardInterrupt
+
+    model = YOLO(CLEAN)
+    model.add_callback("on_train_start", lambda trainer: trainer.model.model[1].register_forward_hook(fail))
+    with pytest.raises(KeyboardInterrupt):
+        model.train(data=shapes, **QUICK)
+    assert "predict" not in vars(model.trainer.model)
+
+
+@pytest.mark.parametrize("name", ["yolo26n-seg", "yolo26n-cls"])
+@torch.no_grad()
+def test_a_batch_in_pieces_gives_the_output_of_the_whole(name, monkeypatch):
+    monkeypatch.setattr(validation, "_PIXELS_PER_THREAD", 1)
+    network = as_if_trained(YOLO(f"{name}.yaml")).model
+    actual, expected = validation._in_pieces(network, images())[0], network(images())[0]
+    assert max(map(error, tensors_in(actual), tensors_in(expected))) < 1e-4
 
 
 def test_an_export_keeps_ultralytics_threads(monkeypatch):

@@ -35,6 +35,7 @@ from yolograft.engine.data.locating import require_data
 from yolograft.engine.fast import cpu, exporting
 from yolograft.engine.fast.compatibility import layout_arguments
 from yolograft.engine.fast.prediction import FastPredictor
+from yolograft.engine.fast.validation import FastValidator
 from yolograft.engine.mixins import mixed
 from yolograft.engine.networks import Network
 from yolograft.engine.predictor import SafePredictor
@@ -240,7 +241,7 @@ class YOLO(ultralytics.YOLO):
         stock = super()._smart_load(key)
         if key == "predictor":
             return mixed(SafePredictor, mixed(FastPredictor, stock))
-        return mixed(SafeValidator, stock) if key == "validator" else stock
+        return mixed(SafeValidator, mixed(FastValidator, stock)) if key == "validator" else stock
 
     def _new(self, cfg: str, task: str | None = None, verbose: bool = False) -> None:
         self._start(networks.build_network(graphs.load_graph(cfg), verbose), None)

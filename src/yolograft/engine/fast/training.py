@@ -29,7 +29,10 @@ class FastTrainer(Mixin):
 
     def train(self) -> Any:
         with memory.reusing_freed_memory() if cpu.has_fast_layout(self.device) else nullcontext():
-            return super().train()
+            try:
+                return super().train()
+            finally:
+                self._batch.close()  # an error can end the run in the middle of one
 
     def set_model_attributes(self) -> None:
         """This is the first call after the model is on its device, and before the optimiser and the EMA hold it."""
