@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
+from ultralytics.utils.torch_utils import select_device
 
 from yolograft.engine.fast import cpu, precision, suppression
 from yolograft.engine.fast.class_maps import class_map
@@ -30,7 +31,9 @@ class TorchPredictor(Mixin):
         if self.args.channels_last is None:
             self.args.channels_last = layout_arguments(model).get("channels_last")
         with cpu.idle_cores(model):
-            super().setup_model(model, verbose)
+            if verbose and is_fast():  # name the device, but leave out the summary, whose FLOPs take a second to count
+                select_device(self.args.device)
+            super().setup_model(model, verbose and not is_fast())
         self._follow_load = cpu.LoadFollower()
         self._is_fast_cpu = is_fast() and self.model.format in ("pt", "onnx", "openvino") and str(self.device) == "cpu"
         self.done_warmup |= self._is_fast_cpu  # where a warm-up only imports torchvision
