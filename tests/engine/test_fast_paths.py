@@ -20,7 +20,7 @@ from yolograft import YOLO
 from yolograft.engine.builder import inputs_of
 from yolograft.engine.fast import cpu, depthwise, precision, recompute, stepping, validation
 from yolograft.engine.fast.class_maps import class_map
-from yolograft.engine.fast.packed import packed_convolutions
+from yolograft.engine.fast.packed import packed_convolutions, rounded
 from yolograft.engine.networks import graph_of
 from yolograft.engine.samples import row_outputs
 from yolograft.weights.change import tensors_in
@@ -60,6 +60,13 @@ def test_recomputing_batch_norm_gives_torchs_gradients_and_statistics(layout, dt
 
     expected = results(plain, nn.functional.silu(plain(x)))
     assert max(map(error, results(ours, recompute.normalise_and_activate(ours, x)), expected)) < tolerance
+
+
+def test_a_rounded_kernel_keeps_the_sum_of_its_taps_better_than_plain_rounding():
+    kernel = torch.randn(32, 32, 3, 3)
+    ours, plain = (error(each.float().sum((2, 3)), kernel.sum((2, 3))) for each in (rounded(kernel), kernel.bfloat16()))
+    assert ours < plain / 2
+    assert error(rounded(kernel), kernel) < 2**-8
 
 
 @pytest.mark.parametrize("resumed", [False, True])

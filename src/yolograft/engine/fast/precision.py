@@ -26,13 +26,14 @@ Override = tuple[Any, str, Any]  # a module, one of its attributes, and what sta
 def in_bfloat16(network: Network, more: Iterable[Override] = ()) -> Iterator[None]:
     """Inside the block, `network` computes in bfloat16 and returns float32. Its weights stay as they are."""
     head = network.model[-1]
-    overrides = [(network, "predict", partial(_with_autocast, network.predict)), *more]
+    rounds_image = network.training and bool(list(network.model[0].parameters()))  # not before it is normalised
+    overrides = [(network, "predict", partial(_with_autocast, network.predict, rounds_image)), *more]
     if hasattr(head, "_inference"):
         overrides.append((head, "_inference", partial(_in_float32, head._inference)))
     if network.training:
         overrides += _training_overrides(network)
     with overriding(overrides), ExitStack() as hooks:
-        for layer in _last_layers(head):
+        for layer in last_layers(head):
             hooks.enter_context(layer.register_forward_hook(lambda *call: call[-1].float()))
         yield
 
@@ -68,9 +69,10 @@ def _run_path(block: GCBlock, path: nn.Module, x: Tensor) -> Tensor:
     return path(functional.avg_pool2d(x, 1, block.stride) if path is block.path_1x1 else x)
 
 
-def _with_autocast(predict: Any, x: Tensor, *args: Any, **kwargs: Any) -> Any:
+def _with_autocast(predict: Any, rounds_image: bool, x: Tensor, *args: Any, **kwargs: Any) -> Any:
     with torch.autocast("cpu", torch.bfloat16):
-        return _float32(predict(x.to(torch.bfloat16, memory_format=torch.channels_last), *args, **kwargs))
+        x = x.to(torch.bfloat16 if rounds_image else x.dtype, memory_format=torch.channels_last)
+        return _float32(predict(x, *args, **kwargs))
 
 
 def _in_float32(decode: Any, raw: dict[str, Any]) -> Any:
@@ -86,7 +88,7 @@ def _float32(output: Any) -> Any:
     return output.float() if isinstance(output, Tensor) and output.is_floating_point() else output
 
 
-def _last_layers(head: nn.Module) -> list[nn.Module]:
+def last_layers(head: nn.Module) -> list[nn.Module]:
     """Return the layers that give a head's raw numbers. Angles and probabilities are made from them in the head."""
     ends = [part[-1] for part in head.modules() if isinstance(part, nn.Sequential) and len(part)]
     return [layer for layer in [*ends, *head.children()] if isinstance(layer, nn.Conv2d | nn.Linear)]
