@@ -14,7 +14,7 @@ from ultralytics.utils import SETTINGS, downloads
 from yolograft import zoo
 from yolograft.engine import forks, seams
 from yolograft.errors import CheckpointError, GraphError, MissingFileError, did_you_mean
-from yolograft.weights import pickles
+from yolograft.weights import mmengine, pickles
 
 START = "start.pt"  # stands in for a run's last.pt until the first epoch is saved
 
@@ -46,6 +46,11 @@ def open_checkpoint(name: str | Path, safe_only: bool | None = None) -> tuple[di
     try:
         if file.is_file() and forks.is_from_fork(file):
             return forks.open_fork_checkpoint(file), str(file)
+        if file.is_file() and mmengine.is_checkpoint(file):
+            contents, names = mmengine.read(file)
+            weights = as_weights(contents)
+            vars(weights).update({"names": names} if names else {})
+            return {"model": weights}, str(file)
         if not seams.is_in_charge():
             contents, found = seams.torch_safe_load(file if file.is_file() else name, safe_only)
             return contents, found

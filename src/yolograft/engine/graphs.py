@@ -21,7 +21,7 @@ from yolograft.graph.value import Graph, Row, implied_class_branch
 
 GRAPH_SUFFIXES = (".yaml", ".yml")
 LIMITS = {"nc": 100_000, "channels": 1024}
-_OUR_KEYS = re.compile(r"\b(attention|class_branch|class_width|gate|adapt|unit):|,\s*\{")
+_OUR_KEYS = re.compile(r"\b(attention|batch_norm|class_branch|class_width|gate|adapt|unit):|,\s*\{")
 
 
 def load_graph(name: str | Path) -> Graph:
@@ -83,7 +83,7 @@ def our_graph(values: Mapping[str, Any]) -> Graph | None:
     stock_can_build = graph.class_branch == implied_class_branch(graph.rows) and all(
         _is_stock_row(row, graph.attention) for row in graph.rows
     )
-    return None if stock_can_build and "class_width" not in graph.settings else graph
+    return None if stock_can_build and not {"batch_norm", "class_width"} & graph.settings.keys() else graph
 
 
 def _is_stock_row(row: Row, attention: str) -> bool:
@@ -98,7 +98,8 @@ def _mentions_ours(content: str) -> bool:
     blocks = set(re.findall(r"""\d\s*,\s*["']?([A-Za-z_][\w.]*)["']?\s*,\s*[\[{]""", content))
     if not all(map(stock_blocks.find, blocks)):
         plugins.load_entry_points()
-    return bool(_OUR_KEYS.search(content)) or any(map(registry.find, re.findall(r"\w+", content)))
+    names = [word for word in re.findall(r"\b\w+\b(?!:)", content) if not stock_blocks.find(word)]  # keys are none
+    return bool(_OUR_KEYS.search(content)) or any(map(registry.find, names))
 
 
 def _bundled() -> list[Path]:

@@ -22,6 +22,7 @@ def install() -> None:
         "nn.tasks:parse_model": _parse_model,
         "nn.tasks:torch_safe_load": checkpoints.open_checkpoint,
         "nn.tasks:load_checkpoint": _load_checkpoint,
+        "nn.tasks:SemanticSegmentationModel.init_criterion": _semantic_criterion,
         "utils.dist:generate_ddp_file": workers.generate_ddp_file,
     }
     for name, ours in functions.items():
@@ -71,6 +72,11 @@ def _load(self: Network, weights: Any, verbose: bool = True) -> None:
         loading.load_weights(self, checkpoints.as_weights(weights), verbose)
     else:
         seams.load(self, weights, verbose)
+
+
+def _semantic_criterion(self: Network) -> Any:
+    """A head of ours brings its own loss."""
+    return getattr(self.model[-1], "criterion", seams.semantic_criterion)(self)
 
 
 def _reduce(self: Network, protocol: int) -> Any:

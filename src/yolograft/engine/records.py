@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import yolograft
-from yolograft.engine import arguments, catalogue, folding, graphs, networks, stamps
+from yolograft.engine import arguments, catalogue, folding, graphs, networks, origins, stamps
 from yolograft.engine.networks import Network
 from yolograft.errors import CheckpointError
 from yolograft.graph.reading import graph_from_dict
@@ -26,6 +26,7 @@ def to_record(network: Network) -> dict[str, Any]:
         "format": FORMAT,
         "written_by": yolograft.__version__,
         "graph": plain(graph_to_dict(networks.graph_of(network))),
+        "bundled": origins.bundled_names(networks.graph_of(network)),
         "tensors": dict(network.state_dict()),
         "folded": folding.is_folded(network),
         "end2end": bool(getattr(network, "end2end", False)),
@@ -45,7 +46,9 @@ def from_record(record: Mapping[str, Any]) -> Network:
             f"it is in format {record.get('format')}, from yolograft {record.get('written_by')}, and this release "
             f"reads format {FORMAT}. Upgrade yolograft."
         )
-    graph = graphs.canonical(graph_from_dict(record["graph"]))
+    written = graph_from_dict(record["graph"])
+    origins.require_same_blocks(written, record.get("bundled", origins.BUNDLED_UNLESS_RECORDED))
+    graph = graphs.canonical(written)
     network = assemble(graph, record["tensors"], record["folded"], record["end2end"])
     networks.set_attributes(network, {name: value for name, value in record["metadata"].items() if _is_metadata(name)})
     return network

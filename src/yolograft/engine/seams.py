@@ -42,6 +42,7 @@ load_checkpoint = find("nn.tasks:load_checkpoint")
 fuse = find("nn.tasks:BaseModel.fuse")
 is_fused = find("nn.tasks:BaseModel.is_fused")
 load = find("nn.tasks:BaseModel.load")
+semantic_criterion = find("nn.tasks:SemanticSegmentationModel.init_criterion")
 generate_ddp_file = find("utils.dist:generate_ddp_file")
 find("nn.tasks:_SafeLoad")  # without it, torch_safe_load cannot be restricted
 

@@ -14,7 +14,15 @@ from torch import Tensor
 
 from yolograft.errors import CheckpointError
 
-_EXPECTED = ("ultralytics.", "torch.nn.", "torchvision.transforms.", "numpy.", "pathlib.", "builtins.getattr")
+_EXPECTED = (
+    "ultralytics.",
+    "torch.nn.",
+    "torchvision.transforms.",
+    "mmengine.",
+    "numpy.",
+    "pathlib.",
+    "builtins.getattr",
+)
 _LOCK = threading.Lock()  # torch keeps one list of allowed names for the whole process
 
 
