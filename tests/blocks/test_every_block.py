@@ -10,6 +10,11 @@ from yolograft import YOLO
 from yolograft.blocks import registry
 from yolograft.engine import exports, stock_blocks
 from yolograft.engine.builder import inputs_of
+from yolograft.engine.fast import cpu
+from yolograft.engine.fast.compatibility import suits_fast_paths
+from yolograft.engine.fast.packed import packed_convolutions
+from yolograft.engine.fast.precision import in_bfloat16
+from yolograft.engine.networks import graph_of
 from yolograft.engine.samples import row_outputs
 from yolograft.inspect.check import check
 from yolograft.weights.folding import fold_blocks
@@ -74,6 +79,18 @@ def test_trains_under_autocast(model, device, precision):
     output.float().square().mean().backward()
     assert error(output, block(x)) < 0.1
     assert all(parameter.grad.isfinite().all() for parameter in [*inputs, *block.parameters()])
+
+
+@pytest.mark.skipif(not cpu.has_bfloat16(torch.device("cpu")), reason="needs a CPU with bfloat16 instructions")
+@pytest.mark.parametrize("folded", [False, True])
+@torch.no_grad()
+def test_takes_the_fast_path(model, folded):
+    network = (model.fuse(verbose=False) if folded else model).model.to(memory_format=torch.channels_last)
+    x = inputs_of(graph_of(network).rows[ROW], row_outputs(network, images()), images())
+    expected = network.model[ROW](deepcopy(x))
+    assert suits_fast_paths(network)
+    with in_bfloat16(network, packed_convolutions(network)), torch.autocast("cpu", torch.bfloat16):
+        assert error(network.model[ROW](x), expected) < 0.1
 
 
 def test_survives_saving(model):

@@ -27,6 +27,9 @@ yolograft: graft blocks into YOLO networks, keep their weights, test whether the
   yolograft check model=my.yaml [imgsz=640] [export=onnx,openvino,torchscript|none]
       Shapes, parameters and FLOPs for each row. Exits with 1 on a fault.
 
+  yolograft check data=data.yaml [task=segment]
+      Images and objects by split and class, and every problem with its file and line.
+
   yolograft bench model=a.pt,b.pt [runtime=torch,onnx,openvino,torchscript] [imgsz=640] [device=0] [rounds=30]
       Size, latency, throughput and memory of predict.
 

@@ -72,7 +72,11 @@ def exported_output(network: Network, export_format: str, image: Tensor) -> Any:
     """Return what an export of `network` makes of `image`. It is traced on a blank image, not on this one."""
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder, quiet():
         file = export_to(Path(folder), network, export_format, list(image.shape[2:]))
-        return AutoBackend(file, torch.device("cpu"))(image)
+        runtime = AutoBackend(file, torch.device("cpu"))
+        if export_format == "openvino":  # its bfloat16 would pass for a fault in the export
+            graph = runtime.backend.ov.Core().read_model(next(Path(file).glob("*.xml")))
+            runtime.backend.ov_compiled_model = runtime.compile_model(graph, config={"INFERENCE_PRECISION_HINT": "f32"})
+        return runtime(image)
 
 
 def as_exported(network: Network) -> Network:

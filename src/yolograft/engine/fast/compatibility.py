@@ -47,5 +47,8 @@ def layout_arguments(network: Any) -> dict[str, bool]:
 
 
 def _has_foreign_blocks(network: Network) -> bool:
-    known, own = ("torch.nn.", "ultralytics.nn.", "yolograft."), tuple(spec.module for spec in plugins.user_blocks())
+    known, own = (
+        ("torch.nn.", "ultralytics.nn.", "timm.layers.", "yolograft."),
+        tuple(spec.module for spec in plugins.user_blocks()),
+    )
     return any(isinstance(part, own) or not type(part).__module__.startswith(known) for part in network.modules())

@@ -33,7 +33,7 @@ def export(stock_export: Callable[..., Any], network: Network, arguments: dict[s
 
 def _finish(folder: Path, network: Network, stays_dynamic: bool, is_rounded: bool) -> None:
     """Fix the input's shape. The steps that follow from it stay in the graph, until OpenVINO compiles it."""
-    import openvino  # type: ignore[import-untyped]
+    import openvino
 
     (file,), metadata = folder.glob("*.xml"), YAML.load(folder / "metadata.yaml")
     graph = openvino_graphs.read(file)

@@ -34,7 +34,7 @@ def _expected_distances(decoder: nn.Module, logits: Tensor) -> Tensor:
 
 
 def read(file: Path) -> Graph:
-    import openvino  # type: ignore[import-untyped]
+    import openvino
 
     core = openvino.Core()
     core.set_property({"ENABLE_MMAP": False})  # or the file could not be written again while the graph lives

@@ -22,7 +22,7 @@ class OpenVINORunner:
     """Call it with float32 images, from any thread. `streams` is how many callers share the cores."""
 
     def __init__(self, graph: Graph, settings: Mapping[str, Any]) -> None:
-        import openvino  # type: ignore[import-untyped]
+        import openvino
 
         self.core, self.settings, self.lock = openvino.Core(), settings, threading.Lock()
         steps = openvino.preprocess.PrePostProcessor(graph.clone())  # pixels stay interleaved, as they were decoded
