@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import yolograft
 from yolograft import YOLO
 from yolograft.engine import exports, fitting
 
@@ -21,6 +22,8 @@ def test_python_examples_run(page, shapes, monkeypatch):
         pytest.skip("needs the extra 'export'")
     train = YOLO.train
     monkeypatch.setattr(YOLO, "train", lambda self, **options: train(self, **{**options, **QUICK}))
+    ablate, brief = yolograft.ablate, {"seeds": 1, "train": {"epochs": 1, "batch": 4}}
+    monkeypatch.setattr(yolograft, "ablate", lambda study, out: ablate({**study, **brief}, out, device="cpu", jobs=1))
     monkeypatch.setattr(fitting, "STEPS", 5)
     write("data.yaml", f"path: {Path(shapes).parent}\n" + Path(shapes).read_text(encoding="utf-8"))
     for graph, name in (("yolo26n.yaml", "best.pt"), ("yolov13n.yaml", "yolov13n.pt")):

@@ -20,6 +20,7 @@ from yolograft import YOLO
 from yolograft.engine.builder import inputs_of
 from yolograft.engine.fast import cpu, depthwise, precision, recompute, stepping, validation
 from yolograft.engine.fast.class_maps import class_map
+from yolograft.engine.fast.cuda_graphs import can_replay
 from yolograft.engine.fast.packed import packed_convolutions, rounded
 from yolograft.engine.networks import graph_of
 from yolograft.engine.samples import row_outputs
@@ -212,6 +213,11 @@ def test_semantic_prediction_gives_the_plain_masks(monkeypatch):
     assert (fast.dtype, fast.shape) == (torch.uint8, (2, 101, 120))
     assert len(fast.unique()) > 1
     assert (fast != masks()).sum() <= 2
+
+
+def test_only_blocks_that_have_run_on_a_gpu_are_replayed():
+    models = YOLO(write("mixed.yaml", MIXED)), YOLO(CLEAN).insert(3, "SimAM"), YOLO("yolo26n-sem.yaml")
+    assert [can_replay(each.fuse().model, torch.device("cuda")) for each in models] == [True, False, False]
 
 
 @pytest.mark.gpu

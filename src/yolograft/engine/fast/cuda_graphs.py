@@ -8,14 +8,16 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
-from ultralytics.nn.modules import AIFI
+from torch import Tensor, nn
+from ultralytics.nn.modules import AIFI, SemanticSegment
 
 from yolograft.engine.networks import Network
 
 _CALLS_BEFORE_CAPTURE = 2  # a shape that comes once is not worth capturing, and the first call is the warm-up
 _MAX_GRAPHS = 8
 _MAX_PIXELS = 4 * 640 * 640  # past this, the kernels keep the GPU busy anyway
+_OUR_TRIED = ("conv", "gcblock", "hornet.gnconv", "wrappers", "yolov13")
+_TRIED = ("torch.nn.", "ultralytics.nn.", *(f"yolograft.blocks.{name}" for name in _OUR_TRIED))
 
 
 class _Captured(NamedTuple):
@@ -26,9 +28,14 @@ class _Captured(NamedTuple):
 
 
 def can_replay(network: Network, device: torch.device) -> bool:
-    """Torch has one capture stream, which serves one GPU. AIFI copies from the host, which cannot be captured."""
+    """Torch has one capture stream, which serves one GPU."""
     is_first_gpu = device.type == "cuda" and not device.index and not torch.version.hip
-    return is_first_gpu and not any(isinstance(part, AIFI) for part in network.modules())
+    return is_first_gpu and all(map(_can_be_captured, network.modules()))
+
+
+def _can_be_captured(part: nn.Module) -> bool:
+    """AIFI copies from the host, which a capture forbids. Blocks that no GPU has run might do so too."""
+    return type(part).__module__.startswith(_TRIED) and not isinstance(part, AIFI | SemanticSegment)
 
 
 class GraphReplayer:
