@@ -185,3 +185,34 @@ def test_mutated_text_gives_a_data_set_or_our_own_error(data):
         result = described(write("data.yaml", mutated(data, text, pieces)))
         assert list(result["names"]) == list(range(result["nc"]))
         assert all(type(name) is str for name in result["names"].values())
+
+
+def move_into_a_store(files):
+    """Leave a link in each file's place, as DVC and Hugging Face do."""
+    Path("store").mkdir()
+    for number, file in enumerate(list(files)):
+        file.symlink_to(file.rename(Path("store", str(number)).absolute()))
+
+
+def test_linked_images_keep_their_labels_in_a_list_that_goes_up(drawn):
+    clean = contents(loaded(drawn))
+    move_into_a_store(drawn.glob("images/train/*"))
+    write(drawn / "lists/train.txt", "".join(f"../images/train/{number}.png\n" for number in range(8)))
+    assert contents(loaded(write(drawn / "data.yaml", f"train: lists/train.txt\nval: images/val\n{NAMES}"))) == clean
+
+
+def test_a_set_of_links_is_read_through_a_path_that_goes_up(drawn, monkeypatch):
+    clean = contents(loaded(drawn))
+    write(drawn / "list.txt", "".join(f"./images/train/{number}.png\n" for number in range(8)))
+    write(drawn / "data.yaml", f"train: list.txt\nval: images/val\n{NAMES}")
+    move_into_a_store(drawn.rglob("*.*"))
+    monkeypatch.chdir("store")
+    assert contents(loaded(f"../{drawn.name}/data.yaml")) == clean
+
+
+def test_a_linked_list_starts_from_its_target_and_hidden_files_in_it_are_skipped(drawn):
+    write(drawn / "images/train/._0.png", "what macOS leaves")
+    target = write(drawn / "list.txt", "./images/train/0.png\n./images/train/._0.png\n.\\images\\train\\._1.png\n")
+    file = write("other/data.yaml", f"train: list.txt\nval: list.txt\n{NAMES}")
+    Path("other/list.txt").symlink_to(target)
+    assert loaded(file).im_files == [str(drawn / "images/train/0.png")]

@@ -81,7 +81,7 @@ def init_class_folders(self: Any, root: str | Path, args: Any, *rest: Any, **opt
 
 
 def verify_images(self: Any) -> list[tuple[str, int]]:
-    shown = [each for each in self.samples if "/." not in f"/{Path(each[0]).relative_to(self.root).as_posix()}"]
+    shown = [each for each in self.samples if not any(map(paths.is_hidden, Path(each[0]).relative_to(self.root).parts))]
     utils.check_file_speeds([file for file, _ in shown[:5]], prefix=self.prefix)
     _reported(survey_images(self.root, [file for file, _ in shown]), self, self.root)
     return shown

@@ -46,7 +46,7 @@ def open_class_folders(dataset: str | Path, split: str = "") -> dict[str, Any]:
             raise MissingFileError(f"{root} has no folder {split}. Move some images of each class into one.")
         LOGGER.warning(f"{root} has no folder {split}, so {other} is used.")
         data[split] = data[other]
-    names = sorted(each.name for each in data["train"].iterdir() if each.is_dir() and not each.name.startswith("."))
+    names = sorted(each.name for each in data["train"].iterdir() if each.is_dir() and not paths.is_hidden(each.name))
     return {**data, "names": dict(enumerate(names)), "nc": len(names), "channels": 3}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import ntpath
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,8 +29,15 @@ def find(base: Path, written: str) -> Path | None:
             parts, path = path.parts[1:], Path(path.anchor)
             for part in parts:
                 path /= part if (path / part).exists() else _names_in(path, path.stat().st_mtime_ns)[part.casefold()]
-        return path.resolve() if ".." in path.parts else path
+        # Links after the last .. are not followed: a label lies beside the link, and not beside its target.
+        last_up = next((each for each in (path, *path.parents) if each.name == ".."), None)
+        return last_up.resolve() / path.relative_to(last_up) if last_up else path
     return None
+
+
+def is_hidden(name: str) -> bool:
+    """Such as the ._1.jpg that macOS leaves. glob has the same rule."""
+    return name.startswith(".")
 
 
 def is_image(file: str) -> bool:
@@ -83,11 +91,13 @@ def _names_in(folder: Path, changed: int) -> dict[str, str]:
 
 
 def _listed(source: Path) -> Iterator[tuple[int, str, Path | None]]:
+    beside = [source.resolve().parent, source.parent] if source.is_symlink() else [source.parent]
     with source.open(encoding="utf-8-sig", errors="replace") as lines:
         for number, line in enumerate(lines, 1):
-            if is_image(written := line.strip().strip('"')) and not written.startswith("#"):
+            written = line.strip().strip('"')
+            if is_image(written) and not written.startswith("#") and not is_hidden(ntpath.basename(written)):
                 # Darknet's lists start from the working folder.
-                bases = [source.parent] if written.startswith(("./", ".\\")) else [source.parent, Path.cwd()]
+                bases = beside if written.startswith(("./", ".\\")) else [source.parent, Path.cwd()]
                 yield number, written, next(filter(None, (find(base, written) for base in bases)), None)
 
 
@@ -110,5 +120,5 @@ def _by_stem(folder: Path, suffixes: Sequence[str]) -> dict[str, str]:
         stem: f"{folder}{os.sep}{stem}.{suffix}"
         for wanted in reversed(suffixes)
         for stem, _, suffix in names
-        if suffix.lower() == wanted and stem and not stem.startswith(".")
+        if suffix.lower() == wanted and stem and not is_hidden(stem)
     }
