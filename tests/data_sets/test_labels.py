@@ -71,9 +71,10 @@ def test_a_box_past_the_edge_is_clipped(row, box):
     assert table(row) == [[0, *box]]
 
 
-def test_a_polygon_is_clipped_but_a_rotated_box_keeps_its_shape():
-    row = "0 0.5 0.4 1.02 0.5 1.0 0.6 0.48 0.5"
-    assert [read(row, task)[0]["segments"][0].max() for task in ("segment", "obb")] == pytest.approx([1, 1.02])
+@pytest.mark.parametrize("task", ["segment", "obb", "semantic"])
+def test_a_polygon_past_the_edge_keeps_its_shape(task):
+    (polygon,) = read("0 0.5 0.1 1.4 0.5 0.5 0.9 -0.1 0.5", task)[0]["segments"]
+    assert rounded(polygon) == [[0.5, 0.1], [1.4, 0.5], [0.5, 0.9], [-0.1, 0.5]]
 
 
 def test_a_keypoint_past_the_edge_is_clipped_and_one_far_outside_is_hidden():
@@ -125,7 +126,8 @@ def test_mutated_text_gives_sound_labels_or_a_fault_with_its_place(data, task):
         assert problems
         return
     assert set(arrays["cls"].ravel()) <= {0, 1}
-    assert ((arrays["bboxes"] > -1e-3) & (arrays["bboxes"] < 1.001)).all()
+    margin = 1 if arrays["segments"] else 1e-3
+    assert ((arrays["bboxes"] >= -margin) & (arrays["bboxes"] <= 1 + margin)).all()
     assert task != "pose" or np.isfinite(arrays["keypoints"]).all()
 
 

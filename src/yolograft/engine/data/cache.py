@@ -18,7 +18,7 @@ from yolograft.engine.data.problems import Problem
 from yolograft.weights.files import write_whole
 
 CACHE_VARIABLE = "YOLOGRAFT_CACHE"
-_VERSION = 1  # goes up whenever a reader's result changes
+_VERSION = 2  # goes up whenever a reader's result changes
 _WORTH_A_BAR = 500
 
 

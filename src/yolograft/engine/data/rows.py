@@ -61,7 +61,7 @@ def parse_row(numbers: Sequence[float], rules: Rules) -> Row:
     if rules.task == "detect" and (has_keypoints or len(values) == 4):
         return Row(int(label), _box(*values[:4]))
     if rules.task != "pose" and is_polygon:
-        return _polygon(int(label), values, clip=rules.task != "obb")  # clipped corners would be no rectangle
+        return _polygon(int(label), values)
     raise DataError(f"it has {len(numbers)} numbers, but a row for the task {rules.task} is {_form(rules)}.")
 
 
@@ -84,11 +84,10 @@ def _box(x: float, y: float, width: float, height: float) -> tuple[float, ...]:
     return _around(_clipped(corners))
 
 
-def _polygon(label: int, points: Sequence[float], clip: bool) -> Row:
+def _polygon(label: int, points: Sequence[float]) -> Row:
+    """Corners past the edge stay, because moving one would also move its sides inside the image."""
     _require_fractions(points)
-    if min(points) < -_ROUNDING or max(points) > 1 + _ROUNDING:
-        _require_overlap(*_corners(points))
-        points = _clipped(points) if clip else points
+    _require_overlap(*_corners(points))
     return Row(label, _around(points), tuple(points))
 
 
