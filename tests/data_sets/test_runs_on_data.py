@@ -12,6 +12,7 @@ from PIL import Image
 from yolograft import YOLO, YolograftError
 from yolograft.cli.main import main
 from yolograft.engine import fitting
+from yolograft.engine.data import folders
 from yolograft.inspect.data import check_data
 
 from support import CLEAN, QUICK, Payload, as_if_trained, interrupted, write
@@ -161,3 +162,30 @@ def test_class_folders_without_splits_are_split_elsewhere(tmp_path):
     splits = check_data("set/train")["splits"]
     assert [split["classes"] for split in splits.values()] == [[3, 3], [1, 1]]
     assert fingerprint("set") == before
+
+
+@pytest.mark.parametrize(("val", "message"), [("Testing", r"folders like Testing.0\. "), ("val", "has no 'train'. ")])
+def test_splits_of_other_names_are_not_taken_for_classes(val, message, tmp_path):
+    data = draw_data_set(tmp_path / "set", "classify")
+    Path("set/train").rename("set/Training")
+    Path("set/val").rename(f"set/{val}")
+    with pytest.raises(YolograftError, match=f"{message}Lay it out as train/cat"):
+        YOLO(GRAPHS["classify"]).train(data=data, **QUICK)
+
+
+def test_a_class_may_be_called_valid(tmp_path):
+    draw_data_set(tmp_path / "set", "classify")
+    Path("set/train/1").rename("set/train/valid")
+    assert folders.open_class_folders("set/train", "val")["names"] == {0: "0", 1: "valid"}
+
+
+@pytest.mark.parametrize("split", ["test", "val"])
+def test_a_set_with_only_a_test_split_is_scored_whole(split, tmp_path):
+    draw_data_set(tmp_path / "set", "classify")
+    Path("only").mkdir()
+    Path("set/val").rename("only/test")
+    model, seen = YOLO(GRAPHS["classify"]), []
+    model.add_callback("on_val_end", lambda validator: seen.extend(validator.dataloader.dataset.samples))
+    model.val(data="only", split=split, imgsz=64, plots=False)
+    expected = [(str(tmp_path / f"only/test/{number % 2}/{number}.png"), number % 2) for number in (0, 2, 1, 3)]
+    assert [tuple(sample[:2]) for sample in seen] == expected

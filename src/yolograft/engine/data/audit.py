@@ -36,7 +36,8 @@ def open_any(dataset: str | Path, task: str | None) -> tuple[dict[str, Any], str
 
 def require_keys(data: Data, task: str, dataset: str | Path) -> None:
     if not data.get("train"):
-        raise DataError(f"{dataset} has no 'train'. Add 'train: images/train'.")
+        fix = folders.LAYOUT if task == "classify" else "Add 'train: images/train'."
+        raise DataError(f"{dataset} has no 'train'. {fix}")
     if task == "pose" and "kpt_shape" not in data:
         raise DataError(f"{dataset} does not say how many keypoints it has. Add a line like 'kpt_shape: [17, 3]'.")
 

@@ -22,6 +22,7 @@ _PUBLISHED = (
 )
 _FOLDERS = {"train": ["train"], "val": ["val", "validation", "valid"], "test": ["test"]}
 _TRAINING_SHARE = 0.8
+LAYOUT = "Lay it out as train/cat/1.jpg and val/cat/2.jpg, or as cat/1.jpg to have it split."
 _open_published = utils.check_cls_dataset
 
 
@@ -35,25 +36,37 @@ def open_class_folders(dataset: str | Path, split: str = "") -> dict[str, Any]:
         raise DataError(
             f"For classification, data= is a folder with train/ and val/ in it, and not the file {dataset}."
         )
-    if not paths.find(root, "train"):
-        root = _split_copy(root)
-    data: dict[str, Any] = {
-        key: next(filter(None, (paths.find(root, name) for name in names)), None) for key, names in _FOLDERS.items()
-    }
+    data = _splits_in(root)
+    scored = data.get(split) or (data["val"] or data["test"] if split else None)
+    if not data["train"] and not (scored and _classes_in(scored)):  # a class may be called valid or test
+        data = _splits_in(root := _split_copy(root))
     if split in ("val", "test") and not data[split]:
         other = "test" if split == "val" else "val"
         if not data[other]:
             raise MissingFileError(f"{root} has no folder {split}. Move some images of each class into one.")
         LOGGER.warning(f"{root} has no folder {split}, so {other} is used.")
         data[split] = data[other]
-    names = sorted(each.name for each in data["train"].iterdir() if each.is_dir() and not paths.is_hidden(each.name))
+    names = _classes_in(data["train"] or data[split])
     return {**data, "names": dict(enumerate(names)), "nc": len(names), "channels": 3}
+
+
+def _splits_in(root: Path) -> dict[str, Any]:
+    return {
+        key: next(filter(None, (paths.find(root, name) for name in names)), None) for key, names in _FOLDERS.items()
+    }
+
+
+def _classes_in(folder: Path) -> list[str]:
+    return sorted(each.name for each in folder.iterdir() if each.is_dir() and not paths.is_hidden(each.name))
 
 
 def _split_copy(root: Path) -> Path:
     images = [image for image in paths.list_images(root)[0] if Path(image).parent != root]
     if not images:
         raise DataError(f"{root} holds no images in a folder for each class.")
+    folders = {Path(image).parent.relative_to(root) for image in images}
+    if nested := sorted(each for each in folders if Path(each.parts[0]) not in folders):
+        raise DataError(f"{root} has no folder train, and its images lie in folders like {nested[0]}. {LAYOUT}")
     copy = cache.folder("splits", [(image, cache.stamp(image)) for image in images], partial(_deal, root, images))
     LOGGER.info(f"{root} has no folder train, so a copy in {copy} is split, with {_TRAINING_SHARE:.0%} for training.")
     return copy
