@@ -216,3 +216,10 @@ def test_a_linked_list_starts_from_its_target_and_hidden_files_in_it_are_skipped
     file = write("other/data.yaml", f"train: list.txt\nval: list.txt\n{NAMES}")
     Path("other/list.txt").symlink_to(target)
     assert loaded(file).im_files == [str(drawn / "images/train/0.png")]
+
+
+def test_a_bundled_name_is_only_suggested_for_a_bare_one():
+    with pytest.raises(YolograftError, match="Did you mean coco8.yaml"):
+        described("cocco8.yaml")
+    with pytest.raises(YolograftError, match=r"does not exist\.$"):
+        described("gone/data.yaml")

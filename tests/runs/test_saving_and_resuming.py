@@ -145,3 +145,52 @@ def test_a_run_passes_to_and_from_stock_ultralytics(first, second, optimizer, dr
     assert "model.10.gate" in resumed
     torch.testing.assert_close(resumed, moments(trainer), rtol=1e-3, atol=1e-6)
     assert epochs_in(trainer.save_dir) == [1, 2]
+
+
+def test_an_earlier_checkpoint_carries_on_in_a_new_folder_unless_it_is_all_that_is_left(shapes):
+    model = YOLO(CLEAN)
+    model.train(data=shapes, **{**QUICK, "epochs": 2}, save_period=1, name="old")
+    old = model.trainer.save_dir
+    before = fingerprint(old)
+    YOLO(old / "weights/epoch0.pt").train(resume=True)
+    assert (epochs_in("runs/detect/train"), fingerprint(old)) == ([2], before)
+    (old / "weights/last.pt").unlink()
+    assert interrupted(YOLO(CLEAN), "on_train_start", data=None, resume=old / "weights/epoch0.pt").save_dir == old
+
+
+def test_the_settings_of_a_run_start_a_new_one(shapes):
+    old = interrupted(YOLO(CLEAN), data=shapes, name="old").save_dir
+    before, cfg = fingerprint(old), old / "args.yaml"
+    new = interrupted(YOLO(CLEAN), "on_train_start", cfg=cfg).save_dir
+    assert main(["train", f"cfg={cfg}", f"model={CLEAN}", "epochs=1", "name=typed"]) == 0
+    assert (new.parent, epochs_in(old.with_name("typed")), fingerprint(old)) == (old.parent, [1], before)
+    assert interrupted(YOLO(CLEAN), "on_train_start", cfg=cfg, name="other", exist_ok=True).save_dir == old
+
+
+def test_the_model_that_was_interrupted_resumes_its_own_run(shapes):
+    model = YOLO(CLEAN)
+    folder = interrupted(model, data=shapes).save_dir
+    model.train(resume=True)
+    assert epochs_in(folder) == [1, 2]
+
+
+def test_data_that_moved_with_the_run_is_found(drawn, tmp_path):
+    def scored_on(file):
+        model, seen = YOLO(file), []
+        model.add_callback("on_val_start", lambda validator: seen.append(validator.data["path"]))
+        model.val(plots=False)
+        return seen[0]
+
+    interrupted(YOLO(CLEAN), data=drawn / "data.yaml", save_dir=drawn / "runs/first")
+    drawn.rename("second")
+    YOLO("second/runs/first/weights/last.pt").train(resume=True)
+    assert epochs_in("second/runs/first") == [1, 2]
+    Path("second").rename("third")
+    assert {scored_on(f"third/runs/first/weights/{name}.pt") for name in ("best", "last")} == {tmp_path / "third"}
+
+
+def test_data_that_is_gone_is_asked_for(drawn):
+    folder = interrupted(YOLO(CLEAN), data=drawn / "data.yaml").save_dir
+    drawn.rename("elsewhere")
+    with pytest.raises(YolograftError, match=r"data.yaml, which is not here. Give data=\.$"):
+        YOLO(CLEAN).train(resume=folder)

@@ -11,11 +11,9 @@ from ultralytics.cfg import MODES, TASKS, entrypoint, merge_equals_args, smart_v
 from ultralytics.utils import LOGGER
 
 from yolograft.engine import seams
-from yolograft.engine.data.locating import require_data
 from yolograft.engine.model import YOLO, settings_in
+from yolograft.engine.runs import resuming
 from yolograft.engine.runs.optimising import CHOSEN_BY_AUTO, rates_asked_for
-from yolograft.engine.runs.resuming import checkpoint_of
-from yolograft.errors import YolograftError
 
 WORDS = (*TASKS, *MODES)
 
@@ -26,7 +24,7 @@ def run(arguments: list[str]) -> None:
     given = dict(word.removeprefix("--").partition("=")[::2] for word in arguments)
     model, in_file = YOLO, settings_in(given.get("cfg"))
     if "train" in (*given, given.get("mode", in_file.get("mode"))):
-        arguments += _for_training({**in_file, **given})
+        arguments += _for_training(given, in_file)
         model = _ignoring({key for key in CHOSEN_BY_AUTO if key not in rates_asked_for(given, in_file)})
     # Ultralytics reads sys.argv, and only saves predictions by default if the command is called yolo.
     argv, sys.argv[:] = sys.argv[:], ["yolo", *arguments]
@@ -63,17 +61,14 @@ def _ignoring(keys: set[str]) -> type[YOLO]:
     return Ignoring
 
 
-def _for_training(given: dict[str, Any]) -> list[str]:
-    """Return arguments to add, where `yolo` would download a default model or data set."""
-    resume = smart_value(str(given.get("resume", False)) or "True")
-    if not resume:
-        require_data("train", given.get("data"))
-        return []
-    run = given.get("model") if resume is True else given["resume"]
-    if not run:
-        raise YolograftError("Name the run to resume, like resume=runs/detect/train.")
-    file = checkpoint_of(run)
-    return [f"model={file}", f"resume={file}"]
+def _for_training(words: dict[str, str], in_file: dict[str, Any]) -> list[str]:
+    """Return arguments to add, where `yolo` would download a default model or data set, or overwrite a run."""
+    values = {key: smart_value(word or "True") for key, word in words.items() if key in ("resume", "exist_ok")}
+    asked = {**words, **{key: value for key, value in values.items() if value in (True, False, None)}}
+    added, given = resuming.sparing_the_old_run(asked, in_file), {**in_file, **asked}
+    if file := resuming.checkpoint_asked_for(given, given.get("model")):
+        added.update(model=file, resume=file)
+    return [f"{key}={value}" for key, value in added.items()]
 
 
 @contextmanager

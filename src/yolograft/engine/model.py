@@ -11,7 +11,7 @@ import ultralytics
 from ultralytics.engine.model import Model
 from ultralytics.nn import tasks
 from ultralytics.utils import DEFAULT_CFG_DICT, LOGGER, YAML
-from ultralytics.utils.checks import check_data_portable, check_yaml
+from ultralytics.utils.checks import check_yaml
 from ultralytics.utils.torch_utils import is_qat
 
 from yolograft import zoo
@@ -42,7 +42,7 @@ from yolograft.engine.predictor import SafePredictor
 from yolograft.engine.runs import optimising, resuming
 from yolograft.engine.trainer import check_before_training, trainer_for
 from yolograft.engine.validator import SafeValidator
-from yolograft.errors import CheckpointError, MissingFileError
+from yolograft.errors import CheckpointError
 from yolograft.graph.edits import Edit, Insert, Remove, Replace, Rewire
 from yolograft.graph.selection import Selection
 from yolograft.graph.value import Graph
@@ -186,15 +186,13 @@ class YOLO(ultralytics.YOLO):
         self._check_is_pytorch_model()
         load_block_files(blocks)
         in_file = settings_in(kwargs.get("cfg"))
+        kwargs |= resuming.sparing_the_old_run(kwargs, in_file)
         given = {**in_file, **kwargs}
         with seams.in_charge():
-            if resume := given.get("resume"):
-                if not (run := self.ckpt_path if resume is True else resume):
-                    raise resuming.not_a_run(self.model_name)
-                kwargs |= resuming.arguments_to_resume(run, kwargs)
+            if file := resuming.checkpoint_asked_for(given, resuming.last_saved_by(self.trainer) or self.ckpt_path):
+                kwargs |= resuming.arguments_to_resume(file, {**kwargs, "data": given.get("data")})
                 self.task = kwargs["task"]
             else:
-                require_data("train", given.get("data"))
                 self.model = folding.training_form(self.model)
                 check_before_training(self.model)
                 # Only with a checkpoint does Ultralytics train the model in memory, and not the file that it came from.
@@ -231,9 +229,9 @@ class YOLO(ultralytics.YOLO):
             return super().tune(*args, **kwargs)
 
     def _val_data(self) -> Any:
-        data = self.overrides.get("data")
-        if data and ("://" in str(data) or not check_data_portable(data)):
-            raise MissingFileError(f"{self.model_name} was trained on {data}, which is not here. Give data=.")
+        trained_with = (self.ckpt or {}).get("train_args") or {}
+        file = self.ckpt_path or self.model_name
+        data = resuming.data_of(file, self.overrides.get("data"), trained_with.get("save_dir"))
         require_data("val", data)
         return data
 

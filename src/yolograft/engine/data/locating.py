@@ -79,7 +79,7 @@ def local_path(dataset: str | Path) -> Path:
     if is_bare and (file := bundled.get(name.lower()) or bundled.get(f"{name.lower()}.yaml")):
         return file
     beside = [each.name for each in Path(dataset).parent.glob("*.y*ml")]
-    raise MissingFileError(f"{dataset} does not exist.{did_you_mean(name, beside or bundled)}")
+    raise MissingFileError(f"{dataset} does not exist.{did_you_mean(name, beside or (bundled if is_bare else ()))}")
 
 
 def unpacked(path: Path) -> Path:

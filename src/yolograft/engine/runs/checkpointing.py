@@ -71,5 +71,6 @@ def _finished(contents: Mapping[str, Any]) -> dict[str, Any]:
         network._remove_feature_hooks()
         network = network.student_model
     network.args = dict(getattr(network, "args", {}))
-    arguments = {key: value for key, value in contents["train_args"].items() if key in DEFAULT_CFG_KEYS}
+    kept = {*DEFAULT_CFG_KEYS, "save_dir"}  # the folder tells where the data went if both have moved
+    arguments = {key: value for key, value in contents["train_args"].items() if key in kept}
     return {**contents, **dict.fromkeys(_ONLY_FOR_RESUMING), "model": network, "epoch": -1, "train_args": arguments}

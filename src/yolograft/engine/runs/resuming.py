@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -10,8 +12,11 @@ from typing import Any
 from ultralytics.cfg import get_save_dir
 from ultralytics.nn import tasks
 from ultralytics.utils import LOGGER, RANK
+from ultralytics.utils.checks import check_data_portable
 
 from yolograft.engine.checkpoints import START
+from yolograft.engine.data import paths
+from yolograft.engine.data.locating import require_data
 from yolograft.engine.mixins import Mixin
 from yolograft.errors import CheckpointError, MissingFileError
 from yolograft.weights.files import write_whole
@@ -29,29 +34,65 @@ def checkpoint_of(run: str | Path) -> Path:
     return path.absolute()
 
 
-def arguments_to_resume(run: str | Path, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the arguments that make Ultralytics carry on with `run`, in its own folder if it is still in one."""
-    file = checkpoint_of(run)
+def checkpoint_asked_for(given: Mapping[str, Any], opened: str | Path | None) -> Path | None:
+    """Return the file to resume from, or None for a new run, which needs data. `resume=True` means `opened`."""
+    if not (resume := given.get("resume")):
+        require_data("train", given.get("data"))
+        return None
+    if not (run := opened if resume is True else resume):
+        raise CheckpointError("There is nothing to resume. Name the run, like resume=runs/detect/train.")
+    return checkpoint_of(run)
+
+
+def last_saved_by(trainer: Any) -> Path | None:
+    last: Path | None = getattr(trainer, "last", None)
+    return last if last and (last.exists() or last.with_name(START).exists()) else None
+
+
+def sparing_the_old_run(asked: Mapping[str, Any], in_file: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what keeps a run out of the save_dir in its `cfg=` file, because each args.yaml names its own folder."""
+    is_meant = "save_dir" in asked or {**in_file, **asked}.get("exist_ok")
+    return {"save_dir": None} if in_file.get("save_dir") and not is_meant else {}
+
+
+def data_of(file: str | Path, data: Any, old_folder: str | None) -> Any:
+    """Return where the `data` of a checkpoint is now. It may have moved along with the run, once in `old_folder`."""
+    if not data or ("://" not in str(data) and check_data_portable(data)):
+        return data
+    weights = Path(file).absolute().parent
+    if old_folder and weights.name == "weights" and Path(str(data)).is_absolute():
+        with suppress(ValueError):  # they were on two drives
+            if moved := paths.find(weights.parent, os.path.relpath(data, old_folder)):
+                LOGGER.info(f"{data} is gone, so {moved} is used, which has the same place beside the run.")
+                return str(moved)
+    raise MissingFileError(f"{file} was trained on {data}, which is not here. Give data=.")
+
+
+def arguments_to_resume(file: Path, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments that make Ultralytics carry on from `file`."""
     network, contents = tasks.load_checkpoint(file)
     if contents.get("optimizer") is None and not contents.get("train_results"):
-        raise not_a_run(file)
+        raise CheckpointError(
+            f"{file} is not an unfinished run, so there is nothing to resume. Open the run's last.pt, "
+            "or leave out resume to train on from these weights."
+        )
     if contents.get("optimizer") is None or contents["epoch"] + 1 >= network.args["epochs"]:
         raise CheckpointError(
             f"The run of {file} is finished, so there is nothing to resume. Leave out resume to train on from it."
         )
-    folder = given.get("save_dir") or file.parent.parent
-    if not given.get("save_dir") and not (file.parent.name == "weights" and (folder / "args.yaml").is_file()):
+    data = given.get("data") or data_of(file, network.args.get("data"), network.args.get("save_dir"))
+    if not (folder := given.get("save_dir") or _folder_to_carry_on_in(file)):
         place = {key: given.get(key) for key in ("project", "name")}
         folder = get_save_dir(SimpleNamespace(task=network.task, mode="train", exist_ok=False, **place))
     imgsz = given.get("imgsz", network.args["imgsz"])  # and not that of the model which is asked to resume
-    return {"resume": str(file), "save_dir": str(folder), "task": network.task, "imgsz": imgsz}
+    return {"resume": str(file), "save_dir": str(folder), "task": network.task, "imgsz": imgsz, "data": data}
 
 
-def not_a_run(name: object) -> CheckpointError:
-    return CheckpointError(
-        f"{name} is not an unfinished run, so there is nothing to resume. Open the run's last.pt, "
-        "or leave out resume to train on from these weights."
-    )
+def _folder_to_carry_on_in(file: Path) -> Path | None:
+    """From an earlier checkpoint, a run would overwrite what came after it."""
+    folder = file.parent.parent
+    is_latest = file.name in ("last.pt", START) or not file.with_name("last.pt").exists()
+    return folder if is_latest and file.parent.name == "weights" and (folder / "args.yaml").is_file() else None
 
 
 class ResumingTrainer(Mixin):
@@ -59,7 +100,7 @@ class ResumingTrainer(Mixin):
         try:
             return super().train()
         except KeyboardInterrupt:
-            if self.last.exists() or (self.wdir / START).exists():
+            if last_saved_by(self):
                 LOGGER.info(f'\nTo carry on from the last whole epoch: yolograft train resume="{self.save_dir}"')
             raise
 
