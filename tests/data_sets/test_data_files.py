@@ -37,6 +37,9 @@ def names_in(text):
         ("nc: 2\nnames: [深\uff0c长, 浅]", ["深\uff0c长", "浅"]),
         ('names: ["\\u732b", "12\\" pipe", 16:9]', ["猫", '12" pipe', "16:9"]),
         ("names: [hot\u00a0dog, '']", ["hot dog", ""]),
+        ("names: ['a', ',', '.', '\uff0c', 'x \uff031'] \uff03 signs", ["a", ",", ".", "\uff0c", "x \uff031"]),
+        ("""names: ['"', '\\', '"', ",", "'"]""", ['"', "\\", '"', ",", "'"]),
+        ("names:\n  0: 'a: \u201cb\u201d, c'\n  1: 'it''s \uff031'", ["a: \u201cb\u201d, c", "it's \uff031"]),
         ("nc: '2'", ["class_0", "class_1"]),
     ],
 )
