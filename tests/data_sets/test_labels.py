@@ -198,3 +198,11 @@ def test_masks_are_found_in_any_case_and_mapped(tmp_path):
     Path("masks").rename("Masks")
     write(file, file.read_text(encoding="utf-8") + "label_mapping: {9: 1}\n")
     assert (loaded(file, task="semantic").load_mask(0) == 1).all()
+
+
+@pytest.mark.parametrize("cache", [False, "disk"])
+def test_a_cache_that_cannot_be_entered_is_done_without(cache, drawn, monkeypatch):
+    monkeypatch.setenv("YOLOGRAFT_CACHE", "x" * 300)  # unlike a folder's mode, this also stops an administrator
+    assert (
+        loaded(drawn, cache=cache).load_image(0)[0] == np.array(Image.open(drawn / "images/train/0.png"))[..., ::-1]
+    ).all()
