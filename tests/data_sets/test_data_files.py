@@ -40,6 +40,7 @@ def names_in(text):
         ("names: ['a', ',', '.', '\uff0c', 'x \uff031'] \uff03 signs", ["a", ",", ".", "\uff0c", "x \uff031"]),
         ("""names: ['"', '\\', '"', ",", "'"]""", ['"', "\\", '"', ",", "'"]),
         ("names:\n  0: 'a: \u201cb\u201d, c'\n  1: 'it''s \uff031'", ["a: \u201cb\u201d, c", "it's \uff031"]),
+        ("names: [a]\nkpt_shape: []", ["a"]),
         ("nc: '2'", ["class_0", "class_1"]),
     ],
 )
@@ -56,6 +57,7 @@ def test_names_are_as_typed(text, names):
         ("name: [a]", "no class names, only 'name'"),
         (NAMES + "val: images/test", "line 4: 'val' is already set on line 2"),
         (NAMES + "kpt_shape: [17, 4]", "line 4: kpt_shape must be"),
+        (NAMES + "kpt_shape: [1000000000, 3]", "line 4: kpt_shape must be .up to 10,000 keypoints"),
         (NAMES + "path: [a]", "line 4: path must be a path"),
         ("names: [a, b", "line 3: this is not valid YAML"),
         ("nc: 1000000000", "from 1 to 100,000"),

@@ -106,6 +106,7 @@ def test_a_repeated_row_counts_once():
         ("0 .5 .5 .2 .2 .93", "detect", "it has 6 numbers"),
         ("0,0,5,0,5,0,2,0,2", "detect", "5 is not a fraction"),
         ("0 .5 .5 .2 .2", "obb", "4 corners"),
+        ("0 .1 .1 .8 .1 .5 .9", "obb", "4 corners"),
         ("0 .5 .5 .2 .2", "pose", "2 keypoints of 3 numbers"),
     ],
 )
@@ -206,3 +207,9 @@ def test_a_cache_that_cannot_be_entered_is_done_without(cache, drawn, monkeypatc
     assert (
         loaded(drawn, cache=cache).load_image(0)[0] == np.array(Image.open(drawn / "images/train/0.png"))[..., ::-1]
     ).all()
+
+
+@pytest.mark.parametrize(("points", "count"), [(".4 .4 2", 1), (".4 .4 2 0 0 0", 2)])
+def test_keypoints_without_their_shape_are_recognised(points, count):
+    (problem,) = read(f"0 .5 .5 .4 .4 {points}", kpt_shape=(0, 0))[1]
+    assert f"add 'kpt_shape: [{count}, 3]'" in problem

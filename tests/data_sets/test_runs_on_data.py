@@ -12,7 +12,7 @@ from PIL import Image
 from yolograft import YOLO, YolograftError
 from yolograft.cli.main import main
 from yolograft.engine import fitting
-from yolograft.engine.data import folders
+from yolograft.engine.data import audit, folders
 from yolograft.inspect.data import check_data
 
 from support import CLEAN, QUICK, Payload, as_if_trained, interrupted, write
@@ -189,3 +189,38 @@ def test_a_set_with_only_a_test_split_is_scored_whole(split, tmp_path):
     model.val(data="only", split=split, imgsz=64, plots=False)
     expected = [(str(tmp_path / f"only/test/{number % 2}/{number}.png"), number % 2) for number in (0, 2, 1, 3)]
     assert [tuple(sample[:2]) for sample in seen] == expected
+
+
+def test_a_folder_without_labels_beside_one_with_them_is_named(drawn):
+    Path(drawn, "extra").mkdir()
+    Image.new("RGB", (64, 64)).save(drawn / "extra/0.png")
+    result = check_data(write(drawn / "data.yaml", "train: [images/train, extra]\nval: images/val\nnc: 2"))
+    assert [(each["file"], each["message"]) for each in result["warnings"]] == [
+        (str(drawn / "extra"), "no image here has a label file, so all count as background.")
+    ]
+
+
+def test_skipping_is_only_offered_where_it_helps(drawn, tmp_path, capsys):
+    write(drawn / "images/val/1.png", "")
+    with pytest.raises(YolograftError, match="add 'skip_faulty_images: true'"):
+        loaded(drawn, "val")
+    assert main(["check", f"data={drawn / 'data.yaml'}"]) == 1
+    assert "add 'skip_faulty_images: true'" in capsys.readouterr().out
+    folder = draw_data_set(tmp_path / "set", "classify")
+    write("set/val/1/1.png", "")
+    result = check_data(folder, "classify")
+    assert (len(result["faults"]), result["advice"]) == (1, "")
+
+
+@pytest.mark.parametrize("flipped", ["[0, 0]", "[1]"])
+def test_flip_idx_must_fit_the_keypoints(flipped, tmp_path):
+    file = Path(draw_data_set(tmp_path, "pose"))
+    with pytest.raises(YolograftError, match="flip_idx must have a number from 0 to 0 for each"):
+        check_data(write(file, f"{file.read_text(encoding='utf-8')}flip_idx: {flipped}"))
+
+
+def test_the_check_of_a_fraction_reads_the_images_that_training_does(tmp_path):
+    data = draw_data_set(tmp_path / "set", "classify")
+    trainer = interrupted(YOLO(GRAPHS["classify"]), "on_train_start", data=data, fraction=0.4)
+    checked = audit.survey_split(trainer.data, "train", "classify", fraction=0.4).samples
+    assert [sample.image for sample in checked] == [sample[0] for sample in trainer.train_loader.dataset.samples]

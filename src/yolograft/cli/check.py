@@ -50,6 +50,8 @@ def _print(result: dict[str, Any]) -> None:
         tried += ["images", "labels"]
     for fault in result["faults"]:
         print(f"FAULT ({fault['kind']}): {_with_place(fault)}")
+    if advice := result.get("data", {}).get("advice"):
+        print(advice)
     if not result["faults"]:
         print(f"No faults in {', '.join(tried)}.")
 

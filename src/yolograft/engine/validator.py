@@ -7,7 +7,6 @@ from typing import Any
 
 from yolograft.engine import fonts, offline, seams
 from yolograft.engine.data import audit, problems
-from yolograft.engine.data.survey import SKIP_KEY
 from yolograft.engine.mixins import Mixin
 
 
@@ -22,7 +21,7 @@ class SafeValidator(Mixin):
 
     def get_dataloader(self, dataset_path: Any, *args: Any, **kwargs: Any) -> Any:
         loader = super().get_dataloader(dataset_path, *args, **kwargs)
-        wants_a_score = not (self.args.save_json or self.args.save_txt or self.data.get(SKIP_KEY))
+        wants_a_score = not (self.args.save_json or self.args.save_txt or self.data.get(problems.SKIP_KEY))
         labels = getattr(loader.dataset, "labels", None) if self.args.task != "depth" else None
         if wants_a_score and labels and not any(len(label["cls"]) or "mask_file" in label for label in labels):
             problems.stop_on_faults([audit.no_labels(dataset_path, self.args.task, self.data)])

@@ -8,7 +8,7 @@ from typing import Any
 
 from yolograft.engine import guards
 from yolograft.engine.data import audit, paths
-from yolograft.engine.data.problems import Problem
+from yolograft.engine.data.problems import Problem, advice
 from yolograft.engine.data.survey import Survey
 
 
@@ -39,6 +39,7 @@ def check_data(dataset: str | Path, task: str | None = None) -> dict[str, Any]:
         else "objects",
         "splits": {split: _summary(result, data["nc"]) for split, result in surveys.items()},
         "faults": [_plain(problem) for problem in problems if problem.is_fault],
+        "advice": advice(problems),
         "warnings": [_plain(problem) for problem in problems if not problem.is_fault],
     }
 

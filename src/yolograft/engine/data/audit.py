@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ultralytics.cfg import TASKS
 from ultralytics.data.utils import get_split_fraction
 
@@ -40,20 +42,26 @@ def require_keys(data: Data, task: str, dataset: str | Path) -> None:
         raise DataError(f"{dataset} has no 'train'. {fix}")
     if task == "pose" and "kpt_shape" not in data:
         raise DataError(f"{dataset} does not say how many keypoints it has. Add a line like 'kpt_shape: [17, 3]'.")
+    if task == "pose" and (flipped := data.get("flip_idx")):
+        count = data["kpt_shape"][0]
+        if len(flipped) != count or not all(0 <= each < count for each in flipped):
+            raise DataError(f"{dataset}: flip_idx must have a number from 0 to {count - 1} for each of its keypoints.")
 
 
-def first_share(images: list[str], fraction: float) -> list[str]:
-    """Apply Ultralytics' `fraction`, where a whole number is a count."""
-    return images[: fraction if isinstance(fraction, int) else max(round(len(images) * fraction), 1)]
+def share_of(images: list[str], fraction: float, by_class: bool = False) -> list[str]:
+    """Apply Ultralytics' `fraction`, where a whole number is a count. Class folders are sampled at even steps."""
+    count = fraction if isinstance(fraction, int) else max(round(len(images) * fraction), 1)
+    if not by_class or count >= len(images):
+        return images[:count]
+    in_order = sorted(images, key=os.path.split)
+    return [in_order[position] for position in np.linspace(0, len(images) - 1, count, dtype=int)]
 
 
 def survey_split(data: Data, split: str, task: str, single_class: bool = False, fraction: object = 1.0) -> Survey:
     sources = data[split]
     images, problems = paths.list_images(sources)
     share = 1.0 if data.get("complete") else get_split_fraction(fraction, split)
-    chosen = first_share(images, share) if share else images
-    if task == "classify" and chosen:  # there the share is taken from every class
-        chosen = images[:: len(images) // len(chosen)]
+    chosen = share_of(images, share, by_class=task == "classify") if share else images
     result = survey(sources, chosen, data, task, single_class)
     result.problems += as_allowed(problems, data)
     if not images:

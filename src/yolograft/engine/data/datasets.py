@@ -27,7 +27,7 @@ _stock_class_folders = ClassificationDataset.__init__
 def get_img_files(self: Any, img_path: paths.Sources) -> list[str]:
     images, faults = paths.list_images(img_path)
     _report(as_allowed(faults, getattr(self, "data", {})) if images else [*faults, audit.no_images(img_path)])
-    images = audit.first_share(images, self.fraction)
+    images = audit.share_of(images, self.fraction)
     utils.check_file_speeds(images, prefix=self.prefix)
     return images
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from ultralytics.nn.autobackend import check_class_names
 
+from yolograft.engine.data.problems import SKIP_KEY
 from yolograft.engine.data.punctuation import WIDE_COMMA, mend
-from yolograft.engine.data.survey import SKIP_KEY
 from yolograft.engine.graphs import LIMITS
 from yolograft.errors import DataError, GraphError, closest
 from yolograft.graph import text
@@ -20,6 +20,7 @@ from yolograft.graph.value import place
 
 SPLITS = ("train", "val", "test", "minival")
 _PATHS = ("path", "masks_dir", *SPLITS)
+_MAX_KEYPOINTS = 10_000
 _BLANK = ("", "~", "null", "Null", "NULL", "None")
 
 
@@ -39,7 +40,8 @@ def read_description(file: Path) -> text.LinedDict:
     for key, value in values.items():
         if key in ("valid", "validation") and "val" not in values:
             data.lines["val"], key = data.lines[key], "val"
-        if not (isinstance(value, _Word) and value in _BLANK):
+        is_blank = (isinstance(value, _Word) and value in _BLANK) or (key == "kpt_shape" and value == [])
+        if not is_blank:
             data[key] = _checked(key, value, where(data, key, file))
     data["names"] = _class_names(data, file)
     data.update(nc=len(data["names"]), channels=data.get("channels", 3))
@@ -90,8 +92,8 @@ def _count_up_to(limit: int) -> Rule:
 _RULES: dict[str, Rule] = {
     **{key: _count_up_to(limit) for key, limit in LIMITS.items()},
     "kpt_shape": (
-        lambda value: _is_list_of(value, is_count) and value[1:] in ([2], [3]),
-        "[keypoints, 2 or 3 numbers for each], like [17, 3]",
+        lambda value: _is_list_of(value, is_count) and value[1:] in ([2], [3]) and value[0] <= _MAX_KEYPOINTS,
+        f"[up to {_MAX_KEYPOINTS:,} keypoints, 2 or 3 numbers for each], like [17, 3]",
     ),
     "flip_idx": (lambda value: _is_list_of(value, lambda each: type(each) is int), "a list of keypoint numbers"),
     "label_mapping": (_is_mapping_of_classes, "a class from 0 to 255, or ignore_label, for each value in the masks"),

@@ -12,7 +12,7 @@ from ultralytics.utils import LOGGER, ROOT, checks, downloads
 
 from yolograft.engine.data import cache, paths
 from yolograft.engine.data.description import SPLITS, read_description, where
-from yolograft.engine.data.survey import SKIP_KEY
+from yolograft.engine.data.problems import SKIP_KEY
 from yolograft.errors import DataError, MissingFileError, closest, did_you_mean
 from yolograft.graph.text import LinedDict
 

@@ -10,6 +10,7 @@ from ultralytics.utils import LOGGER
 from yolograft.errors import DataError
 from yolograft.graph.value import place
 
+SKIP_KEY = "skip_faulty_images"
 _SHOWN = 10
 
 
@@ -18,6 +19,7 @@ class Problem(NamedTuple):
     line: int | None
     message: str
     is_fault: bool = True
+    can_be_skipped: bool = False
 
     def __str__(self) -> str:
         return f"{place(self.file, self.line)}: {self.message}"
@@ -29,7 +31,12 @@ def has_fault(problems: Iterable[Problem]) -> bool:
 
 def stop_on_faults(problems: Iterable[Problem]) -> None:
     if faults := [problem for problem in problems if problem.is_fault]:
-        raise DataError(f"The data set has {len(faults):,} fault(s):\n{_listed(faults)}")
+        raise DataError(f"The data set has {len(faults):,} fault(s):\n{_listed(faults)}\n{advice(faults)}".strip())
+
+
+def advice(problems: Iterable[Problem]) -> str:
+    helps = any(problem.is_fault and problem.can_be_skipped for problem in problems)
+    return f"To leave out faulty images instead, add '{SKIP_KEY}: true' to the data file." if helps else ""
 
 
 def warn(problems: Sequence[Problem]) -> None:

@@ -55,14 +55,22 @@ def parse_row(numbers: Sequence[float], rules: Rules) -> Row:
         raise DataError(f"the class is {label:g}, but classes are whole numbers {allowed}.")
     keypoints, dimensions = rules.kpt_shape
     has_keypoints = keypoints > 0 and len(values) == 4 + keypoints * dimensions
-    is_polygon = len(values) >= 6 and len(values) % 2 == 0
+    is_polygon = len(values) >= (8 if rules.task == "obb" else 6) and len(values) % 2 == 0
     if rules.task == "pose" and has_keypoints:
         return Row(int(label), _box(*values[:4]), _keypoints(values[4:], dimensions))
     if rules.task == "detect" and (has_keypoints or len(values) == 4):
         return Row(int(label), _box(*values[:4]))
+    if not keypoints and (count := _keypoints_in(values)):
+        raise DataError(f"it looks like a box with keypoints. If so, add 'kpt_shape: [{count}, 3]' to the data file.")
     if rules.task != "pose" and is_polygon:
         return _polygon(int(label), values)
     raise DataError(f"it has {len(numbers)} numbers, but a row for the task {rules.task} is {_form(rules)}.")
+
+
+def _keypoints_in(values: Sequence[float]) -> int:
+    """Count the keypoints of a row in which every third number is a visibility. No polygon has a 2."""
+    marks = values[6::3]
+    return len(marks) if len(values) % 3 == 1 and 2 in marks and set(marks) <= {0, 1, 2} else 0
 
 
 def _form(rules: Rules) -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,10 +15,9 @@ from ultralytics.data.utils import IMG_FORMATS
 from yolograft.engine.data import cache, labels, masks, paths
 from yolograft.engine.data.images import read_image
 from yolograft.engine.data.paths import Sources
-from yolograft.engine.data.problems import Problem
+from yolograft.engine.data.problems import SKIP_KEY, Problem
 from yolograft.engine.data.rows import Rules
 
-SKIP_KEY = "skip_faulty_images"
 Data = Mapping[str, Any]  # a data file's contents
 
 
@@ -59,18 +59,30 @@ def survey(sources: Sources, images: Sequence[str], data: Data, task: str, singl
 
 def as_allowed(problems: list[Problem], data: Data) -> list[Problem]:
     """Turn faults into warnings where the data file asks for that."""
-    return [problem._replace(is_fault=False) for problem in problems] if data.get(SKIP_KEY) else problems
+    if data.get(SKIP_KEY):
+        return [problem._replace(is_fault=False) for problem in problems]
+    return [problem._replace(can_be_skipped="yaml_file" in data) for problem in problems]
 
 
 def _add_labels(result: Survey, sources: Sources, images: Sequence[str], rules: Rules) -> None:
     files, result.strays = paths.partners(images, "labels", ["txt"])
     readings = cache.read_all("labels", (str(sources), rules), files.values(), partial(labels.read_labels, rules=rules))
     result.problems += [problem for file in sorted(readings) for problem in readings[file].problems]
+    if files:  # otherwise the whole split is reported
+        result.problems += _unlabelled_folders(sources, images, files)
     for sample in result.samples:
         if facts := readings[files[sample.image]].facts if sample.image in files else labels.NO_ROWS:
             sample.label = labels.as_arrays(facts, rules)
             sample.classes.update(sample.label["cls"][:, 0].astype(int).tolist())
     result.samples = [sample for sample in result.samples if sample.label]
+
+
+def _unlabelled_folders(sources: Sources, images: Sequence[str], files: Mapping[str, str]) -> Iterator[Problem]:
+    for source in paths.as_list(sources):
+        start = f"{Path(source).absolute()}{os.sep}"
+        inside = [image for image in images if image.startswith(start)]
+        if inside and files.keys().isdisjoint(inside):
+            yield Problem(str(source), None, "no image here has a label file, so all count as background.", False)
 
 
 def _add_masks(result: Survey, sources: Sources, images: Sequence[str], data: Data) -> None:
