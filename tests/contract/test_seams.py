@@ -1,6 +1,7 @@
 """What we assume about Ultralytics. These are the tests to run against a new release."""
 
 import inspect
+import os
 import pickle
 import re
 import subprocess
@@ -133,6 +134,8 @@ def test_what_a_mixin_overrides_exists(mixin):
 def test_importing_the_package_installs_no_guard():
     script = (
         "import yolograft; from ultralytics import YOLO; from ultralytics.data import utils; YOLO('yolov13n.yaml');"
-        "print(utils.check_image.__module__, hasattr(utils.check_det_dataset, '__wrapped__'))"
+        "print(utils.check_image.__module__, hasattr(utils.check_det_dataset, '__wrapped__'));"
+        "import os; print(os.environ.get('OMP_NUM_THREADS'))"
     )
-    assert python("-c", script).split()[-2:] == ["ultralytics.data.utils", "False"]
+    environment = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
+    assert python("-c", script, env=environment).split()[-3:] == ["ultralytics.data.utils", "False", "1"]

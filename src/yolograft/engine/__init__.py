@@ -1,6 +1,6 @@
 """Everything that touches Ultralytics."""
 
-from yolograft import threads  # first, because it reads a variable that Ultralytics sets
+from yolograft import threads  # noqa: F401 (first, because it reads a variable that Ultralytics sets)
 
 # isort: split
 from yolograft.engine import offline
@@ -9,5 +9,3 @@ offline.import_ultralytics()
 
 # This installs the hooks, which import the modules here. It has to come before any of them is half imported.
 import ultralytics.nn.tasks  # noqa: E402, F401
-
-threads.forget_ultralytics_default()

@@ -9,6 +9,7 @@ from typing import Any
 from ultralytics.data.base import BaseDataset
 from ultralytics.data.utils import IMG_FORMATS
 
+from yolograft import threads
 from yolograft.engine import console, flops, fonts, offline, seams
 from yolograft.engine.data import datasets, folders, images, locating
 from yolograft.engine.runs import checkpointing, half_precision
@@ -46,6 +47,7 @@ def install() -> None:
         seams.rebind(name, ours)
     BaseDataset.npy_files = _NpyFiles()
     IMG_FORMATS.add("jfif")
+    threads.forget_ultralytics_default()
     offline.opt_out_of_telemetry()
     console.replace_missing_characters()
 
