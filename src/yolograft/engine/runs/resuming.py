@@ -50,9 +50,10 @@ def last_saved_by(trainer: Any) -> Path | None:
 
 
 def sparing_the_old_run(asked: Mapping[str, Any], in_file: Mapping[str, Any]) -> dict[str, Any]:
-    """Return what keeps a run out of the save_dir in its `cfg=` file, because each args.yaml names its own folder."""
+    """Return what keeps a new run out of an old one, because the args.yaml that `cfg=` takes names its own folder."""
     is_meant = "save_dir" in asked or {**in_file, **asked}.get("exist_ok")
-    return {"save_dir": None} if in_file.get("save_dir") and not is_meant else {}
+    holds_a_run = in_file.get("save_dir") and Path(str(in_file["save_dir"]), "args.yaml").is_file()
+    return {"save_dir": None} if holds_a_run and not is_meant else {}
 
 
 def data_of(file: str | Path, data: Any, old_folder: str | None) -> Any:
