@@ -224,3 +224,12 @@ def test_the_check_of_a_fraction_reads_the_images_that_training_does(tmp_path):
     trainer = interrupted(YOLO(GRAPHS["classify"]), "on_train_start", data=data, fraction=0.4)
     checked = audit.survey_split(trainer.data, "train", "classify", fraction=0.4).samples
     assert [sample.image for sample in checked] == [sample[0] for sample in trainer.train_loader.dataset.samples]
+
+
+@pytest.mark.parametrize("mode", ["train", "val"])
+def test_masks_in_which_all_is_ignored_are_no_labels(mode, tmp_path):
+    data = draw_data_set(tmp_path / "set", "semantic")
+    for mask in Path("set/masks/val").iterdir():
+        Image.new("L", (64, 64), 255).save(mask)
+    with pytest.raises(YolograftError, match="images.val: no image here has a label"):
+        getattr(YOLO(GRAPHS["semantic"]), mode)(data=data, **QUICK)

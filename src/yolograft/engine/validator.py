@@ -22,7 +22,6 @@ class SafeValidator(Mixin):
     def get_dataloader(self, dataset_path: Any, *args: Any, **kwargs: Any) -> Any:
         loader = super().get_dataloader(dataset_path, *args, **kwargs)
         wants_a_score = not (self.args.save_json or self.args.save_txt or self.data.get(problems.SKIP_KEY))
-        labels = getattr(loader.dataset, "labels", None) if self.args.task != "depth" else None
-        if wants_a_score and labels and not any(len(label["cls"]) or "mask_file" in label for label in labels):
+        if wants_a_score and getattr(loader.dataset, "lacks_labels", False):
             problems.stop_on_faults([audit.no_labels(dataset_path, self.args.task, self.data)])
         return loader

@@ -86,8 +86,7 @@ def across_splits(surveys: Mapping[str, Survey], data: Data, task: str, needing_
     """Return the problems that no single file has."""
     problems = []
     for split, result in surveys.items():
-        is_bare = task != "depth" and not any(sample.classes for sample in result.samples)
-        if is_bare and not any(problem.is_fault for problem in result.problems):
+        if task != "depth" and result.lacks_labels and not any(problem.is_fault for problem in result.problems):
             problems.append(no_labels(data[split], task, data)._replace(is_fault=split in needing_labels))
         problems += [Problem(file, None, "no image has this name, so it is not used.", False) for file in result.strays]
     for first, second in combinations(surveys, 2):

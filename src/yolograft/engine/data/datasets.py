@@ -42,6 +42,7 @@ def get_labels(self: Any) -> list[dict[str, Any]]:
         for sample in result.samples
     ]
     self.im_files = [sample.image for sample in result.samples]
+    self.lacks_labels = result.lacks_labels  # only the validator knows whether it needs any
     self.get_label_files()
     self.verify_labels(labels, self.img_path)
     return labels

@@ -36,6 +36,10 @@ class Survey:
     problems: list[Problem]
     strays: list[str] = field(default_factory=list)  # labels that belong to none of the images
 
+    @property
+    def lacks_labels(self) -> bool:
+        return not any(sample.classes for sample in self.samples)
+
 
 def survey_images(sources: Sources, images: Sequence[str]) -> Survey:
     readings = cache.read_all("images", str(sources), images, read_image)
