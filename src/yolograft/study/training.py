@@ -27,7 +27,7 @@ from yolograft.weights.files import write_whole
 
 
 def package_versions() -> dict[str, str]:
-    return {"yolograft": yolograft.__version__, **{name: version(name) for name in ("ultralytics", "torch")}}
+    return {"yolograft": yolograft.__version__, **{name: version(name) for name in user_code.VERSIONED}}
 
 
 def starting_model(graph: str, edits: Sequence[Edit], checkpoint: bytes, folder: Path) -> YOLO:
