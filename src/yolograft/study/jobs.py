@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
 RECORD = "run.json"  # written last, so a folder with one holds a finished run
 GRAPH = "graph.yaml"
@@ -57,4 +58,4 @@ def read_record(folder: Path) -> dict[str, Any] | None:
         record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
     except (FileNotFoundError, ValueError):  # a power cut can leave a renamed file empty
         return None
-    return dict(record) if (folder / WEIGHTS).is_file() else None
+    return dict(record) if is_zipfile(folder / WEIGHTS) else None  # which a file that is cut short is not

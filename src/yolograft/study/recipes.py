@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
+from unicodedata import category
 
 from yolograft.errors import YolograftError, did_you_mean
 from yolograft.graph.edits import Edit, Insert, Remove, Replace, Rewire
@@ -39,6 +40,10 @@ class Recipe:
     file: str = ""
 
 
+def control_name(variant: str) -> str:
+    return f"{variant} (wiring only)"
+
+
 def recipes_of(study: Study) -> list[Recipe]:
     groups: dict[str, list[Recipe]] = {}
     for name, written in study.contents.variants.items():
@@ -59,7 +64,7 @@ def recipes_of(study: Study) -> list[Recipe]:
 
 
 def _sweep(name: str, written: Any) -> Iterator[Recipe]:
-    if len(name) > MAX_NAME_LENGTH or not name.isprintable():
+    if len(name) > MAX_NAME_LENGTH or not all(each.isprintable() or category(each) == "Zs" for each in name):
         raise StudyError(f"the name must be one line of at most {MAX_NAME_LENGTH} characters.")
     if isinstance(written, str | Path) and Path(written).suffix.lower() in (".yaml", ".yml"):
         yield Recipe(name, (name,), file=str(written))

@@ -37,8 +37,10 @@ def runs_of(plan: Plan, out: Path, errors: Mapping[Path, str]) -> list[Run]:
     ]
 
 
-def gather(plan: Plan, runs: list[Run], costs: Mapping[str, dict[str, Any]], timing: dict[str, Any]) -> dict[str, Any]:
-    """`costs` has the size and latency of each variant that has a finished run, and `timing` says how it was timed."""
+def gather(
+    plan: Plan, runs: list[Run], costs: Mapping[str, dict[str, Any]], timing: dict[str, Any] | None
+) -> dict[str, Any]:
+    """`costs` has the size and latency of each variant that could be measured, and `timing` says how it was timed."""
     finished = [run for run in runs if run["score"] is not None]
     own = {each.name: [run for run in finished if run["variant"] == each.name] for each in plan.variants}
     scores = {name: {run["seed"]: run["score"] for run in listed} for name, listed in own.items()}

@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import starmap
+from typing import NamedTuple
 
 from yolograft.study.report import wording
 from yolograft.study.report.wording import Entry
@@ -31,8 +32,22 @@ _LATEX = str.maketrans(
 )
 
 
-def summary_rows(results: Entry) -> list[list[str]]:
-    """Return the cells under HEADERS: a row for each variant, and another where it has a control."""
+class SummaryRow(NamedTuple):
+    """The cells under HEADERS."""
+
+    label: str
+    seeds: str
+    score: str
+    difference: str
+    interval: str
+    verdict: str
+    parameters: str
+    gflops: str
+    ms: str
+
+
+def summary_rows(results: Entry, with_reasons: bool = True) -> list[SummaryRow]:
+    """Return a row for each variant, and another where it has a control."""
     rows = []
     for variant, comparison in _entries(results):
         size = ["", "", ""]
@@ -41,9 +56,10 @@ def summary_rows(results: Entry) -> list[list[str]]:
         name, seeds, compared = variant["name"], variant["seeds"], ["", "", ""]
         if comparison:
             name, seeds = wording.label(comparison), comparison["seeds"]
-            verdict = ": ".join(filter(None, [wording.verdict(comparison), wording.reason(comparison)]))
+            reason = wording.reason(comparison) if with_reasons else ""
+            verdict = ": ".join(filter(None, [wording.verdict(comparison), reason]))
             compared = [wording.points(comparison["mean"], "+"), wording.interval(comparison), verdict]
-        rows.append([name, str(seeds), wording.score(variant), *compared, *size])
+        rows.append(SummaryRow(name, str(seeds), wording.score(variant), *compared, *size))
     return rows
 
 
@@ -75,8 +91,7 @@ def as_latex(results: Entry) -> str:
         text = content.translate(_LATEX)
         return re.sub("([-+])", r"$\1$", text) if index in NUMERIC else text.replace("--", "-{}-")
 
-    # The reason for a verdict would make the table wider than a page.
-    rows = [[*row[:5], row[5].partition(":")[0], *row[6:]] for row in summary_rows(results)]
+    rows = summary_rows(results, with_reasons=False)  # they would make the table wider than a page
     header, *body = ("    " + " & ".join(starmap(cell, enumerate(row))) + r" \\" for row in [HEADERS, *rows])
     columns = "".join("r" if index in NUMERIC else "l" for index in range(len(HEADERS)))
     caption = f"{wording.caption(results)} Intervals are paired over seeds, with Bonferroni's correction."

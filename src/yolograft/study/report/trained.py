@@ -46,16 +46,12 @@ def measure(models: Mapping[str, YOLO], imgsz: int, device: str) -> tuple[dict[s
     return costs, {"hardware": hardware.describe(device), "rounds": ROUNDS, "fast_paths": fast_paths}
 
 
-def gallery(models: Mapping[str, YOLO], plan: Plan, device: str) -> Gallery:
+def panels(name: str, model: YOLO, plan: Plan, device: str) -> dict[Path, Panel]:
     """The images are drawn by lot, so that they flatter no variant."""
     files = plan.data.images[plan.split]
     chosen = sorted(random.Random(0).sample(files, min(_IMAGES, len(files))))
-    settings = {"imgsz": plan.settings["imgsz"], "device": device}
-    drawn = {name: pictures.draw(model, chosen, **settings) for name, model in models.items()}
-    return {
-        file: [_panel(name, drawn[name][index], model) for name, model in models.items()]
-        for index, file in enumerate(chosen)
-    }
+    drawn = pictures.draw(model, chosen, imgsz=plan.settings["imgsz"], device=device)
+    return {file: _panel(name, each, model) for file, each in zip(chosen, drawn, strict=True)}
 
 
 def _panel(name: str, drawn: pictures.Pictures, model: YOLO) -> Panel:

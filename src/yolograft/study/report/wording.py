@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from yolograft.study.recipes import BASELINE
+from yolograft.study.recipes import BASELINE, control_name
 from yolograft.study.statistics import MAX_SEEDS_ADVISED
 
 Entry = Mapping[str, Any]
@@ -24,7 +24,10 @@ def interval(comparison: Entry) -> str:
 
 
 def label(comparison: Entry) -> str:
-    return str(comparison["variant"]) + ("" if comparison["against"] == BASELINE else ", against its control")
+    name, other = str(comparison["variant"]), comparison["against"]
+    if other == BASELINE:
+        return name
+    return f"{name}, against {'its control' if other == control_name(name) else other}"
 
 
 def verdict(comparison: Entry) -> str:

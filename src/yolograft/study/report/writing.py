@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -26,18 +27,34 @@ def write_report(plan: Plan, out: Path, errors: Mapping[Path, str], device: str)
     """Return what results.json holds. Each variant is timed and pictured with its first finished run."""
     runs = runs_of(plan, out, errors)
     first = {run["variant"]: run["folder"] for run in reversed(runs) if run["score"] is not None}
+    models, notes = {}, list[str]()
+    costs: dict[str, dict[str, Any]] = {}
+    timing, gallery = None, trained.Gallery()
     with exports.quiet():
-        models = {each.name: YOLO(out / first[each.name] / WEIGHTS) for each in plan.variants if each.name in first}
-        results = gather(plan, runs, *trained.measure(models, plan.settings["imgsz"], device))
-        try:
-            gallery = trained.gallery(models, plan, device)
-        except RuntimeError as error:  # heat maps need gradients in eval mode, which no check has tried
-            gallery = {}
-            results["notes"].append(f"There are no pictures, because drawing them failed: {error}")
+        for name in (each.name for each in plan.variants if each.name in first):
+            with _noting(notes, f"{name} has no costs or pictures. Delete {first[name]} to train it again. Loading it"):
+                models[name] = YOLO(out / first[name] / WEIGHTS)
+        with _noting(notes, "There are no sizes or latencies, because measuring them"):
+            costs, timing = trained.measure(models, plan.settings["imgsz"], device)
+        for name, model in models.items():
+            with _noting(notes, f"{name} has no pictures, because drawing them"):
+                for file, panel in trained.panels(name, model, plan, device).items():
+                    gallery.setdefault(file, []).append(panel)
+    results = gather(plan, runs, costs, timing)
+    results["notes"] += notes
     text = json.dumps(results, indent=2, ensure_ascii=False)
     write_whole(out / "results.json", f"{text}\n".encode())
     _write_pages(results, gallery, out)
     return dict(json.loads(text))
+
+
+@contextmanager
+def _noting(notes: list[str], what: str) -> Iterator[None]:
+    """A user's block may raise anything on an input that training never gave it, and the scores still stand."""
+    try:
+        yield
+    except Exception as error:
+        notes.append(f"{what} failed with {type(error).__name__}: {error}")
 
 
 def _write_pages(results: Mapping[str, Any], gallery: trained.Gallery, out: Path) -> None:
@@ -45,9 +62,10 @@ def _write_pages(results: Mapping[str, Any], gallery: trained.Gallery, out: Path
         write_whole(out / f"results.{suffix}", table(results).encode())
     variants = results["variants"]
     finished = [index for index, each in enumerate(variants) if each["seeds"]]
-    charts = {}
-    if finished:
-        charts = {"differences": figures.differences(results), "latency": figures.accuracy_and_latency(results)}
+    charts = {"differences": figures.differences(results)} if finished else {}
+    (out / "figures/latency.svg").unlink(missing_ok=True)
+    if any(each["latency_ms"] is not None for each in variants):
+        charts["latency"] = figures.accuracy_and_latency(results)
     curves = {index: figures.training_curves(results, index) for index in finished if index}
     graphs = dict(enumerate(map(diagram, variants)))
     files = dict(charts)
