@@ -17,6 +17,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from types import SimpleNamespace
 from xml.etree import ElementTree
+from zipfile import ZipFile
 
 import psutil
 import pytest
@@ -161,9 +162,12 @@ def test_names_stay_text_in_the_tables(killed):
 
 def test_a_variant_with_a_control_has_a_row_for_each_comparison(killed):
     again = {**killed.results["comparisons"][0], "against": "broken", "seeds": 1, "verdict": None}
-    rows = tables.summary_rows({**killed.results, "comparisons": [*killed.results["comparisons"], again]})
-    assert [(row[0], row[5]) for row in rows[1:3]] == [
+    comparisons = [*killed.results["comparisons"], again, {**again, "against": "same (wiring only)"}]
+    results = {**killed.results, "comparisons": comparisons}
+    assert "& no verdict &" in tables.as_latex(results).partition("against broken")[2].splitlines()[0]
+    assert [(row.label, row.verdict) for row in tables.summary_rows(results)[1:4]] == [
         ("same", "can't tell: the same score with every seed"),
+        ("same, against broken", "no verdict: one seed"),
         ("same, against its control", "no verdict: one seed"),
     ]
 
@@ -181,6 +185,50 @@ def test_a_second_command_waits_and_then_trains_nothing_that_is_there(killed, st
     assert results["runs"] == killed.results["runs"][:2]
     assert (results["comparisons"][0]["verdict"], results["notes"][0][:25]) == (None, "One seed gives no verdict")
     assert len(list(Path("out/figures").glob("graph-*"))) == 2
+
+
+@pytest.fixture
+def finished(killed, study):
+    """The plan of a study whose runs are all in `out`."""
+    shutil.copytree(killed.out, "out")
+    return plan_study(study())
+
+
+def test_scores_are_reported_when_timing_and_drawing_fail(killed, finished, monkeypatch):
+    def fail(*_, **__):
+        raise AssertionError("square only")
+
+    monkeypatch.setattr(YOLO, "predict", fail)
+    results = ablate(finished, "out")
+    assert results == json.loads(Path("out/results.json").read_text(encoding="utf-8"))
+    assert results["runs"] == killed.results["runs"][:2]
+    assert [results["timing"], *(each["latency_ms"] for each in results["variants"])] == [None] * 3
+    assert results["notes"][-3].startswith("There are no sizes or latencies")
+    note = "same has no pictures, because drawing them failed with AssertionError: square only"
+    assert all(note in Path("out", name).read_text(encoding="utf-8") for name in ("report.html", "results.md"))
+    assert not Path("out/figures/latency.svg").exists()
+
+
+def test_weights_that_are_cut_short_are_trained_again_and_other_bad_ones_are_noted(finished, monkeypatch):
+    weights = Path("out", finished.jobs[1].folder, "weights/best.pt")
+    weights.write_bytes(weights.read_bytes()[:1000])
+    said = []
+    monkeypatch.setattr("yolograft.study.ablation.estimate_seconds", lambda *_: defaultdict(int))
+    ablate(finished, "out", dry=True, say=said.append)
+    assert "1 of 2 runs are already in" in " ".join(said)
+    ZipFile(weights, "w").close()
+    results = ablate(finished, "out")
+    assert [each["parameters"] is None for each in results["variants"]] == [False, True]
+    assert results["notes"][-1].startswith("same has no costs or pictures")
+
+
+def test_a_plan_is_refused_once_its_data_has_changed(killed, study, drawn):
+    shutil.copytree(killed.out, "out")
+    shutil.copytree(drawn.parent, "copy")
+    plan = plan_study(study(data="copy/data.yaml"))
+    write("copy/labels/test/002.txt", "1 0.5 0.5 0.1 0.1")
+    with pytest.raises(StudyError, match="data.yaml has changed since the study was planned"):
+        ablate(plan, "out")
 
 
 def test_a_spawned_run_gives_what_a_forked_one_does(killed, study, monkeypatch):

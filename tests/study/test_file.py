@@ -57,6 +57,7 @@ def test_a_study_means_what_it_says():
         STUDY.replace("\n  ", "\n\t"),
         f"\ufeff```yaml\n{STUDY}```\n",
         STUDY.replace("model", "Model").replace("epochs", "Epochs").replace("insert", "INSERT"),
+        STUDY.replace("batch: 8", "batch: 8, val: true, pretrained: false, augment: false"),
         STUDY.replace("3\n", '"3" # it\'s "enough"\n').replace("30", "'30'"),
         STUDY.replace("[{insert: 10, block: GnConv, order: 3}]", "\n    insert: 10\n    block: GnConv\n    order: 3"),
     ],
@@ -65,7 +66,9 @@ def test_a_pasted_study_means_the_same(pasted):
     assert meaning(pasted) == meaning(STUDY)
 
 
-@pytest.mark.parametrize("name", ["方案\uff08一\uff09", "x² – y", "C#", "no", "010", "'50% & #1'", '"【新】"'])
+@pytest.mark.parametrize(
+    "name", ["方案\uff08一\uff09", "x² – y", "改进\u3000一", "a\u00a0b", "C#", "no", "010", "'50% & #1'", '"【新】"']
+)
 def test_names_and_paths_stay_as_typed(name):
     bare = name.strip("'\"")
     path = name.replace(bare, f"{bare}/a.yaml")
@@ -111,6 +114,10 @@ def test_combinations_take_at_most_one_value_of_a_sweep():
         ("epochs", "epoch", "line 4: .*no setting 'epoch'. Did you mean epochs"),
         ("batch: 8", "batch: -1", "line 4: .*batch must be one whole number"),
         ("batch: 8", "time: 2", "line 4: .*slower variant would get fewer epochs"),
+        ("batch: 8", "augment: true", "line 4: .*test-time augmentation"),
+        ("batch: 8", "val: false", "line 4: .*cannot take val"),
+        ("batch: 8", "pretrained: true", "line 4: .*cannot take pretrained"),
+        ("order: 3", "<<: 3", "line 7: << takes a mapping"),
         ("batch: 8", "seed: 2", "line 4: .*Use seeds"),
         ("batch: 8", "cos_lr: Flase", "line 4: .*must be a bool"),
         ("gnconv", "gcblock", "line 7: 'gcblock' is already set on line 6"),
@@ -133,6 +140,22 @@ def test_combinations_take_at_most_one_value_of_a_sweep():
 def test_a_mistake_is_named_with_its_line(old, new, message):
     with pytest.raises(StudyError, match=rf"study\.yaml.*({message})"):
         meaning(STUDY.replace(old, new))
+
+
+def test_names_that_read_as_numbers_or_flags_can_be_combined():
+    variants = "{1: {remove: 1}, 1.1: {remove: 2}, 1.10: {remove: 3}, no: {remove: 4}}"
+    assert names(variants, "combine: [1, 1.10]")[4:] == ["1 + 1.10"]
+    assert names(variants, "combine: [no, 1.1]")[4:] == ["no + 1.1"]
+
+
+def test_an_edit_can_merge_another():
+    merged = meaning(HEAD + "variants:\n  a: [&a {insert: 2, block: CBAM}]\n  b: [{<<: *a, insert: 3}]")
+    assert merged["b"] == meaning(HEAD + "variants: {b: {insert: 3, block: CBAM}}")["b"]
+
+
+def test_a_checkpoint_cannot_be_said_not_to_be_pretrained():
+    with pytest.raises(StudyError, match="cannot take pretrained"):
+        meaning(STUDY.replace("yolo26n.yaml", "best.pt").replace("batch: 8", "pretrained: false"))
 
 
 def test_a_name_in_gbk_is_refused_and_a_comment_is_not():

@@ -131,6 +131,7 @@ def test_every_run_has_one_explicit_optimiser(study, names, train, expected):
     model.save("start.pt")
     plan = plan_study(study({"a": GNCONV}, model="start.pt" if names else "tiny.yaml", train=train))
     assert {(job.settings["optimizer"], job.settings.get("lr0")) for job in plan.jobs} == {expected}
+    assert any("New blocks are slowed too" in note for note in plan.notes) == (expected[1] == 0.001429 / 4)
 
 
 def test_freeze_follows_the_baselines_rows(study):
@@ -143,7 +144,10 @@ def test_freeze_follows_the_baselines_rows(study):
 )
 def test_scores_come_from_test_only_where_it_is_a_split_of_its_own(study, drawn, test, split):
     content = f"path: {drawn.parent}\n" + drawn.read_text(encoding="utf-8").replace("images/test", test)
-    assert {job.split for job in plan_study(study(data=write("data.yaml", content))).jobs} == {split}
+    plan = plan_study(study(data=write("data.yaml", content)))
+    assert {job.split for job in plan.jobs} == {split}
+    missing = f"The data's test split is not used, because {drawn.parent / test} does not exist."
+    assert (missing in plan.notes) == (test == "absent")
 
 
 def test_a_fault_in_the_test_split_stops_the_study_before_it_trains(study, drawn):
@@ -157,3 +161,28 @@ def test_a_graft_that_cannot_start_as_the_checkpoint_is_pointed_out(study):
     as_if_trained(YOLO("tiny.yaml")).save("start.pt")
     plan = plan_study(study({"exact": GNCONV, "fresh": {"replace": 4, "block": "C2f"}}, model="start.pt"))
     assert [note.partition(":")[0] for note in plan.notes] == ["fresh cannot start as the checkpoint"]
+
+
+def test_a_replaced_row_may_not_be_frozen(study):
+    variants = {"a": [GNCONV, {"replace": 3, "block": "C2f"}]}
+    with pytest.raises(StudyError, match="the variant 'a' replaces row 3, which freeze"):
+        plan_study(study(variants, train={**TRAINING, "freeze": 4}))
+    assert plan_study(study(variants, train={**TRAINING, "freeze": [2, 4]})).jobs[1].settings["freeze"] == [2, 5]
+
+
+def test_a_graph_without_a_scale_takes_the_baselines_and_another_scale_is_noted(study, log):
+    scaled = TINY + "scales: {n: [1, 1, 64], s: [1, 2, 64]}\n"
+    variants = {"open": write("open.yaml", scaled), "small": write("small.yaml", scaled + "scale: n")}
+    plan = plan_study(study(variants, model=write("big.yaml", scaled + "scale: s")))
+    assert [each.graph.scale for each in plan.variants] == ["s", "s", "n"]
+    assert [note.partition(". ")[0] for note in plan.notes] == [
+        "small is built at scale n (depth 1, width 1), and the baseline at scale s (depth 1, width 2)"
+    ]
+    assert "smallest" not in log.text
+
+
+def test_a_graph_takes_the_class_width_that_a_checkpoint_has_kept_unless_it_sets_one(study):
+    as_if_trained(YOLO(write("wide.yaml", TINY + "class_width: 80"))).save("start.pt")
+    variants = {"twin": "tiny.yaml", "own": write("own.yaml", TINY + "class_width: 48")}
+    _, twin, own = plan_study(study(variants, model="start.pt")).variants
+    assert (twin.changes["settings"], own.changes["settings"]) == ({}, {"class_width": {"before": 80, "after": 48}})

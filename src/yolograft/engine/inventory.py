@@ -28,6 +28,7 @@ class Inventory:
     images: dict[str, list[Path]]  # by split; it has a test split only if that can give a score of its own
     digest: str
     warnings: list[str]
+    missing_test: list[str]  # many data files name a test split that was never made
 
 
 def take_inventory(source: str, task: str, settings: Mapping[str, Any]) -> Inventory:
@@ -36,10 +37,12 @@ def take_inventory(source: str, task: str, settings: Mapping[str, Any]) -> Inven
     data = folders.open_class_folders(source, "val") if task == "classify" else locating.open_data_file(source)
     audit.require_keys(data, task, source)
     single_class = bool(settings.get("single_cls"))
+    named_test = paths.as_list(data.get("test") or [])
+    missing_test = [str(each) for each in named_test if not Path(each).exists()]
     surveys = {
         split: audit.survey_split(data, split, task, single_class, settings.get("fraction", 1.0))
         for split in _SPLITS
-        if split != "test" or _names_a_test_split(data)
+        if split != "test" or (named_test and not missing_test)
     }
     if "test" in surveys and not _gives_a_score(surveys["test"], surveys["val"], task):
         del surveys["test"]
@@ -53,12 +56,8 @@ def take_inventory(source: str, task: str, settings: Mapping[str, Any]) -> Inven
         {split: [Path(sample.image) for sample in survey.samples] for split, survey in surveys.items()},
         _digest(data, surveys, task),
         list(map(str, found)),
+        missing_test,
     )
-
-
-def _names_a_test_split(data: Mapping[str, Any]) -> bool:
-    """Many data files name one that was never made."""
-    return bool(data.get("test")) and all(Path(each).exists() for each in paths.as_list(data["test"]))
 
 
 def _gives_a_score(test: Survey, val: Survey, task: str) -> bool:

@@ -7,8 +7,10 @@ from typing import Any
 
 from yolograft import threads
 from yolograft.engine import scoring
+from yolograft.engine.inventory import take_inventory
 from yolograft.inspect.diff import change_lines
 from yolograft.study import cluster
+from yolograft.study.errors import StudyError
 from yolograft.study.file import Source
 from yolograft.study.folder import holding
 from yolograft.study.jobs import read_record
@@ -47,6 +49,8 @@ def ablate(
     own_device = placement.devices_here()[0]
     _introduce(plan, say)
     with holding(out, say, OUTPUTS):
+        if take_inventory(plan.data.source, plan.task, plan.settings).digest != plan.data.digest:
+            raise StudyError(f"{plan.data.source} has changed since the study was planned. Plan it again.")
         finished = {job.folder: record for job in plan.jobs if (record := read_record(out / job.folder))}
         to_do = [job for job in plan.jobs if job.folder not in finished]
         if finished:

@@ -98,9 +98,26 @@ def _read(file: Path) -> tuple[Path, Mapping[str, Any]]:
         raise StudyError(f"{file.name} is not a study file: it needs the keys model, data and variants.")
     if "\ufffd" in str(written):
         raise StudyError(f"{file.name} is not UTF-8 text. Save it again with the UTF-8 encoding.")
+    if isinstance(written.get("combine"), list):  # names such as 1.10 or no are not numbers or flags
+        written["combine"] = text.parse_untidied(text.tidy(spelling.readable), file.name, str)["combine"]
+    _merge(written, file)
     for key in written.keys() & {"model", "data", "blocks", "combine", "variants"}:
         written[key] = _as_typed(written[key], written.lines[key], spelling)
     return file, written
+
+
+def _merge(value: Any, file: Path) -> None:
+    """Carry out YAML's merges, like {<<: *other, insert: 3}, in place. The first to set a key wins."""
+    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _merge(each, file)
+    if isinstance(value, text.LinedDict) and "<<" in value:
+        merged, line = value.pop("<<"), value.lines.pop("<<")
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, text.LinedDict):
+                raise StudyError(f"{place(file.name, line)}: << takes a mapping, like {{<<: *other, insert: 3}}.")
+            for key in other:
+                value.setdefault(key, other[key])
+                value.lines.setdefault(key, other.lines[key])
 
 
 def _as_typed(value: Any, line: int, spelling: Spelling) -> Any:

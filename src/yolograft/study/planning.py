@@ -93,7 +93,7 @@ def _with_jobs(plan: Plan, checkpoint: bytes) -> Plan:
     }
     jobs, sizes, kinds, notes = [], [], set(), list(plan.notes)
     for variant in plan.variants:
-        graph = graph_to_yaml(variant.graph)
+        graph, settings = graph_to_yaml(variant.graph), settings_for(plan.study, variant, plan.settings)
         with TemporaryDirectory() as folder:
             start = starting_model(graph, variant.edits, checkpoint, Path(folder))
         notes += _check(plan, variant, start)
@@ -103,7 +103,7 @@ def _with_jobs(plan: Plan, checkpoint: bytes) -> Plan:
             variant.name,
             graph,
             variant.row_keys,
-            settings_for(variant, plan.settings),
+            settings,
             plan.data.source,
             plan.split,
             depends_on={**shared, "code": user_code.code_digest(start.model)},
@@ -138,8 +138,10 @@ def _trainable(name: str) -> YOLO:
 
 
 def _data_notes(data: Inventory) -> list[str]:
-    first = "".join(data.warnings[:1])
-    return [f"'yolograft check data=...' gives {len(data.warnings)} warning(s). The first is: {first}"] if first else []
+    notes = [f"The data's test split is not used, because {path} does not exist." for path in data.missing_test[:1]]
+    if count := len(data.warnings):
+        notes.append(f"'yolograft check data=...' gives {count} warning(s). The first is: {data.warnings[0]}")
+    return notes
 
 
 def _baseline_graph(model: YOLO, data: Inventory) -> Graph:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from yolograft.engine import pacing
 from yolograft.engine import settings as stock
+from yolograft.engine.graphs import GRAPH_SUFFIXES
 from yolograft.engine.inventory import Inventory
 from yolograft.engine.model import YOLO
 from yolograft.errors import YolograftError
@@ -23,6 +25,7 @@ _REFUSED = {
     "data": "Put it beside model, and not under train.",
     "seed": "Use seeds, beside model.",
     "resume": "The same command carries on by itself.",
+    "augment": "It means test-time augmentation, and would change the scoring and not the training. Remove it.",
     "time": "A slower variant would get fewer epochs. Use epochs.",
 }
 _CLASSIFIER_SIZE = 224
@@ -31,7 +34,11 @@ _CLASSIFIER_SIZE = 224
 def given_settings(study: Study) -> dict[str, Any]:
     """Return the study's `train`, checked."""
     given: dict[str, Any] = {}
+    is_graph = Path(study.contents.model).suffix.lower() in GRAPH_SUFFIXES
+    anyway = {"val": True, "save": True, "augment": False, "resume": False, "pretrained": not is_graph}
     for key, value in study.contents.train.items():
+        if key.lower() in anyway and value is anyway[key.lower()]:  # it only says what a study does
+            continue
         try:
             if key.lower() in given:
                 raise StudyError(f"{key} is set twice. Keep one.")
@@ -55,17 +62,25 @@ def shared_settings(given: dict[str, Any], model: YOLO, data: Inventory) -> tupl
         automatic["lr0"] = round(automatic["lr0"] * share, 8)
         notes.append(
             f"All runs learn at {share:g} of Ultralytics' automatic rate. The full rate would undo the checkpoint's "
-            "weights, and a run this short would not win that back. Set lr0 for another."
+            "weights, and a run this short would not win that back. New blocks are slowed too, unlike in "
+            "graft().train(), so they may show less than they could. Set lr0 for another rate."
         )
     return {**automatic, **settings}, notes
 
 
-def settings_for(variant: Variant, settings: dict[str, Any]) -> dict[str, Any]:
+def settings_for(study: Study, variant: Variant, settings: dict[str, Any]) -> dict[str, Any]:
     """`freeze` counts the baseline's rows. Rows that a variant inserts among them still learn."""
     freeze = settings.get("freeze")
     if not freeze:
         return settings
     frozen_rows = range(freeze) if isinstance(freeze, int) else freeze
+    for change in variant.changes["blocks"]:
+        if change["change"] == "replaced" and change["old_row"] in frozen_rows:
+            problem = (
+                f"the variant {variant.name!r} replaces row {change['old_row']}, which freeze keeps from learning. "
+                "Give freeze a list of rows without it."
+            )
+            raise study.error(problem, "train", "freeze")
     return {**settings, "freeze": [row for row, old_row in variant.pairs.items() if old_row in frozen_rows]}
 
 

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
-from yolograft.engine import grafting, graphs, networks
+from yolograft.engine import exports, grafting, graphs, networks
 from yolograft.engine.builder import Builder
+from yolograft.engine.loading import _SET_BY_THE_DATA
 from yolograft.errors import GraphError, YolograftError
 from yolograft.graph.alignment import Shapes, align, stands_for
 from yolograft.graph.edits import Edit, Rewire
+from yolograft.graph.reading import read_graph
 from yolograft.graph.value import Graph
 from yolograft.inspect.diff import graph_changes
 from yolograft.study.file import Study
-from yolograft.study.recipes import BASELINE, Recipe
-
-_SET_BY_THE_DATA = ("nc", "channels", "kpt_shape")
+from yolograft.study.recipes import BASELINE, Recipe, control_name
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ def variants_of(study: Study, recipes: Sequence[Recipe], graph: Graph) -> tuple[
                 raise study.error(f"in the variant {recipe.name!r}, {error}", "variants", recipe.origins[0]) from None
             notes.append(f"The combination {recipe.name} is left out. {error}")
     for index, variant in enumerate(list(variants)):
+        if _scale(variant.graph) != _scale(graph):
+            notes.append(
+                f"{variant.name} is built at {_scale(variant.graph)}, and the baseline at {_scale(graph)}. "
+                "Its difference may come from that alone."
+            )
         if variant.changes["wiring"] and variant.changes["blocks"]:
             try:
                 control = _control(variant, baseline, variants)
@@ -73,11 +79,30 @@ def _made(study: Study, recipe: Recipe, baseline: Variant) -> Variant:
         return _edited(recipe.name, recipe.origins[0], baseline, recipe.edits)
     if not recipe.file:
         return replace(baseline, name=recipe.name, origin=recipe.origins[0])
-    shared = {key: value for key, value in baseline.graph.settings.items() if key in _SET_BY_THE_DATA}
-    graph = graphs.load_graph(study.locate(recipe.file)).with_settings(**shared)
+    graph = _graph_like(baseline.graph, study.locate(recipe.file))
     shapes = _shapes(graph)
     pairs = align(baseline.graph, baseline.shapes, graph, shapes)
     return Variant(recipe.name, recipe.origins[0], graph, shapes, pairs, graph_changes(baseline.graph, graph, pairs))
+
+
+def _graph_like(baseline: Graph, file: str) -> Graph:
+    """Read a variant's graph. It takes from the baseline what the data decides, and the scale if it names none."""
+    guesses: list[str] = []  # the reader speaks only when it has to guess the scale
+    if path := graphs.locate(file):
+        read_graph(path, file, guesses.append)
+    with exports.quiet() if guesses else nullcontext():
+        graph = graphs.load_graph(file)
+    if guesses and baseline.scale in graph.scales:
+        graph = replace(graph, scale=baseline.scale)
+    shared = {key: value for key, value in baseline.settings.items() if key in _SET_BY_THE_DATA}
+    if "class_width" in graph.settings:  # it may be what the variant is about
+        shared.pop("class_width", None)
+    return graph.with_settings(**shared)
+
+
+def _scale(graph: Graph) -> str:
+    multipliers = f"depth {graph.scaling.depth:g}, width {graph.scaling.width:g}"
+    return f"scale {graph.scale} ({multipliers})" if graph.scale else multipliers
 
 
 def _edited(name: str, origin: str, baseline: Variant, edits: tuple[Edit, ...]) -> Variant:
@@ -99,7 +124,7 @@ def _control(variant: Variant, baseline: Variant, others: Sequence[Variant]) -> 
             if len({getattr(shape, "stride", None) for shape in (variant.shapes[new], baseline.shapes[old])}) > 1:
                 raise GraphError(f"Row {change['row']} reads row {new}, which has no counterpart in the baseline.")
         edits.append(Rewire(change["old_row"], sources))
-    name = f"{variant.name} (wiring only)"
+    name = control_name(variant.name)
     while any(name == each.name for each in others):
         name += "'"
     control = _edited(name, variant.origin, baseline, tuple(edits))
