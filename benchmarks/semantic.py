@@ -2,7 +2,7 @@
 
     python benchmarks/semantic.py gcnet-s.pt images/ [COUNT]
 
-The plain side is timed without the enlarging and choosing of classes, which `predict` includes.
+Each side turns a decoded image into a class for each pixel. The plain network is also timed alone.
 """
 
 from __future__ import annotations
@@ -29,25 +29,30 @@ def timed(function: Any, *arguments: Any, **options: Any) -> tuple[Any, float]:
     return function(*arguments, **options), time.perf_counter() - began
 
 
+def best_classes(logits: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.interpolate(logits, SIZE, mode="bilinear")[0].max(0).indices
+
+
 @torch.no_grad()
 def compare(checkpoint: Path, files: list[Path]) -> None:
     plain = YOLO(checkpoint).fuse(verbose=False).model.eval()
     sides = {"checkpoint": YOLO(checkpoint), "openvino": YOLO(YOLO(checkpoint).export(format="openvino", imgsz=SIZE))}
-    rows: dict[str, list[tuple[float, float, float]]] = {name: [] for name in sides}
+    rows: dict[str, list[tuple[float, ...]]] = {name: [] for name in sides}
     for file in [files[0], *files]:  # the first one warms up
         image = cv2.resize(cv2.imread(str(file)), SIZE[::-1])
         torch.set_num_threads(thread_count())
-        logits, theirs = timed(plain, torch.from_numpy(image).permute(2, 0, 1).flip(0)[None].contiguous() / 255)
-        expected = torch.nn.functional.interpolate(logits, SIZE, mode="bilinear")[0].max(0).indices
+        logits, network = timed(plain, torch.from_numpy(image).permute(2, 0, 1).flip(0)[None].contiguous() / 255)
+        expected, choosing = timed(best_classes, logits)
         for name, model in sides.items():
             (result,), ours = timed(model.predict, image, imgsz=SIZE, device="cpu", verbose=False)
-            rows[name].append((theirs, ours, (result.semantic_mask.data == expected).float().mean().item()))
+            agreement = (result.semantic_mask.data == expected).float().mean().item()
+            rows[name].append((network, network + choosing, ours, agreement))
     for name, measured in rows.items():
-        theirs, ours, agreement = zip(*measured[1:], strict=True)
-        plain_ms, our_ms = (1e3 * statistics.median(times) for times in (theirs, ours))
+        *columns, agreements = zip(*measured[1:], strict=True)
+        network_ms, plain_ms, our_ms = (1e3 * statistics.median(times) for times in columns)
         print(
-            f"| {name} | {plain_ms:.0f} | {our_ms:.0f} | {plain_ms / our_ms:.2f}× "
-            f"| {statistics.fmean(agreement):.2%} ({min(agreement):.2%} at worst) |"
+            f"| {name} | {plain_ms:.0f} ({network_ms:.0f} in the network) | {our_ms:.0f} | {plain_ms / our_ms:.2f}× "
+            f"| {statistics.fmean(agreements):.2%} ({min(agreements):.2%} at worst) |"
         )
 
 
