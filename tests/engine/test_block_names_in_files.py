@@ -11,7 +11,7 @@ from yolograft import YOLO, YolograftError
 from yolograft.blocks import registry
 from yolograft.engine import networks, records
 
-from support import CLEAN, write
+from support import CLEAN, QUICK, as_if_trained, scores, write
 
 TEXT = CLEAN.read_text(encoding="utf-8")
 
@@ -35,6 +35,26 @@ def test_a_checkpoint_never_opens_with_another_block_of_the_same_name(monkeypatc
             YOLO("ours.pt")
     with pytest.raises(YolograftError, match="row 4.*a user's own SimAM.*blocks=my_blocks.py"):
         YOLO("theirs.pt")
+
+
+@pytest.mark.parametrize("row", ["SimAM, [16, 1e-3]", "SE, {reduction: 4}"])
+def test_a_block_registered_later_does_not_take_over_a_model_in_memory(monkeypatch, shapes, row):
+    name = row.partition(",")[0]
+    rows = f"backbone:\n  - [-1, 1, Conv, [16, 3, 2]]\nhead:\n  - [-1, 1, {row}]\n  - [[1], 1, Detect, [nc]]\n"
+    model = as_if_trained(YOLO(write("early.yaml", f"nc: 2\n{rows}")))
+    with monkeypatch.context() as patch:
+        patch.setattr(registry, "_BLOCKS", dict(registry._BLOCKS))
+        yolograft.block(name=name)(SimAM)
+        model.save("late.pt")
+        for rebuild in (
+            lambda: YOLO("late.pt"),
+            lambda: model.insert(0, "Conv"),
+            lambda: model.train(data=shapes, **QUICK),
+        ):
+            with pytest.raises(YolograftError, match=f"row 1.*made with yolograft's {name}"):
+                rebuild()
+        assert len(model.predict(torch.zeros(1, 3, 32, 32), verbose=False)) == 1
+    assert torch.equal(scores(YOLO("late.pt")), scores(model))
 
 
 def test_in_a_record_without_the_list_only_cbam_is_ours():

@@ -10,8 +10,21 @@ import torch
 from ultralytics.nn import tasks
 
 import yolograft
-from yolograft.engine import checkpoints, folding, graphs, layers, loading, networks, records, seams, stamps, workers
+from yolograft.engine import (
+    checkpoints,
+    folding,
+    graphs,
+    layers,
+    loading,
+    networks,
+    origins,
+    records,
+    seams,
+    stamps,
+    workers,
+)
 from yolograft.engine.networks import Network
+from yolograft.graph.reading import graph_from_dict
 from yolograft.graph.writing import graph_to_dict
 
 
@@ -50,7 +63,9 @@ def _parse_model(d: dict[str, Any], ch: int, verbose: bool = True) -> Any:
     graph = graphs.our_graph(d)
     if graph is None:
         return seams.parse_model(d, ch, verbose)
-    return networks.parse_and_stamp(graph.with_settings(channels=ch), verbose)
+    rows, needed = networks.parse_and_stamp(graph.with_settings(channels=ch), verbose)
+    origins.note(rows, graph_from_dict(d))
+    return rows, needed
 
 
 def _load_checkpoint(*args: Any, **kwargs: Any) -> tuple[Any, dict[str, Any]]:

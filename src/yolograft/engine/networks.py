@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from ultralytics.nn import tasks
 
-from yolograft.engine import catalogue, class_width, graphs, stamps
+from yolograft.engine import catalogue, class_width, graphs, origins, stamps
 from yolograft.engine.builder import Builder, parse_graph
 from yolograft.errors import GraphError
 from yolograft.graph.reading import graph_from_dict
@@ -65,7 +65,11 @@ def is_ours(network: Any) -> bool:
 
 
 def graph_of(network: Network) -> Graph:
-    return graphs.canonical(graph_from_dict(network.yaml))
+    """Return the graph of `network`, and refuse if its names no longer mean the blocks that it was built from."""
+    written = graph_from_dict(network.yaml)
+    if (bundled := origins.noted(network.model)) is not None:
+        origins.require_same_blocks(written, bundled)
+    return graphs.canonical(written)
 
 
 def exact_graph(network: Network) -> Graph:

@@ -1,9 +1,11 @@
-"""Whose block a name in a checkpoint means, where a user's own SE can take the name of ours."""
+"""Whose block a name in a network or checkpoint means, where a user's own SE can take the name of ours."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+
+from torch import nn
 
 from yolograft.engine import catalogue
 from yolograft.errors import BlockError
@@ -17,11 +19,23 @@ def bundled_names(graph: Graph) -> list[str]:
     return sorted({row.block for _, row in _layers(graph) if _means_ours(row.block)})
 
 
+def note(layers: nn.Module, graph: Graph) -> None:
+    """Keep on `layers` whose blocks they were just built from, as a later @block changes what the names mean."""
+    vars(layers)["bundled"] = bundled_names(graph)
+
+
+def noted(layers: nn.Module) -> list[str] | None:
+    return vars(layers).get("bundled")
+
+
 def require_same_blocks(graph: Graph, bundled: Collection[str]) -> None:
-    """Refuse to open a checkpoint with other code than it was made with. Its tensors might well fit."""
+    """Refuse to rebuild a network with other code than it was made with. Its tensors might well fit."""
     for index, row in _layers(graph):
         if row.block in bundled and not _means_ours(row.block):
-            problem = f"it was made with yolograft's {row.block}. Give yours another name, with @block(name=...)."
+            problem = (
+                f"it was made with yolograft's {row.block}, and a block of yours has taken that name. Give yours "
+                "another, with @block(name=...), and start Python again."
+            )
             raise graph.error(index, problem)
         if row.block not in bundled and _means_ours(row.block):
             problem = f"it was made with a user's own {row.block}, and not yolograft's. Add blocks=my_blocks.py."

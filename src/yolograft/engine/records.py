@@ -25,8 +25,8 @@ def to_record(network: Network) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "written_by": yolograft.__version__,
-        "graph": plain(graph_to_dict(networks.graph_of(network))),
-        "bundled": origins.bundled_names(networks.graph_of(network)),
+        "graph": plain(graph_to_dict(graph_from_dict(network.yaml))),
+        "bundled": origins.noted(network.model),
         "tensors": dict(network.state_dict()),
         "folded": folding.is_folded(network),
         "end2end": bool(getattr(network, "end2end", False)),
