@@ -1,11 +1,13 @@
 """GCNet's graphs, and its authors' weights."""
 
+from pathlib import Path
+
 import pytest
 import torch
 import ultralytics
 from torch import nn
 
-from yolograft import YOLO, YolograftError
+from yolograft import YOLO, YolograftError, zoo
 from yolograft.blocks import GCBlock, InputNorm
 from yolograft.blocks.ohem import ohem_cross_entropy
 from yolograft.engine import exports
@@ -15,8 +17,9 @@ from yolograft.inspect.check import check
 from yolograft.study.file import read_study
 from yolograft.study.recipes import recipes_of
 
-from support import ROOT, as_if_trained, count, error, images, scores, write
+from support import QUICK, ROOT, as_if_trained, count, error, images, scores, write
 from support.gcnet import authors_case, narrow_gcnet
+from support.shapes import draw_data_set
 
 
 @torch.no_grad()
@@ -34,6 +37,10 @@ def test_matches_the_authors_before_and_after_folding():
     assert count(model.model) == 9_169_971 - (32 + 32 + 64 + 128 + 64 + 128 + 256 + 64)
 
 
+def stripped(state):
+    return {key: value for key, value in state.items() if "aux_" not in key and "num_batches_tracked" not in key}
+
+
 def test_the_authors_deploy_form_loads_and_cannot_be_trained():
     state = dict(authors_case().state)
     for name in {key.partition(".path_")[0] for key in state if ".path_" in key}:
@@ -43,12 +50,48 @@ def test_the_authors_deploy_form_loads_and_cannot_be_trained():
         block.load_state_dict(own)
         block.reparameterize()
         state |= block.state_dict(prefix=f"{name}.")
-    model = YOLO("gcnet-s.yaml").load(state)
+    model = YOLO("gcnet-s.yaml").load(stripped(state))
     assert error_on_the_case(model) < 1e-3  # the folded kernels are rounded to float32
     with pytest.raises(YolograftError, match="saved folded"):
         model.insert(3, "SimAM")
     with pytest.raises(YolograftError, match="saved folded"):
         YOLO(narrow_gcnet()).insert(3, "SimAM").load(state)
+
+
+def test_the_authors_weights_need_no_auxiliary_head_and_no_batch_counts(log):
+    assert error_on_the_case(YOLO("gcnet-s.yaml").load(stripped(authors_case().state))) < 1e-6
+    assert "no auxiliary head" in log.text
+
+
+def test_our_keys_need_neither_and_start_a_grafted_graph_through_their_own():
+    source = as_if_trained(YOLO(narrow_gcnet()))
+    own = YOLO(narrow_gcnet()).load(stripped(source.model.state_dict()))
+    assert error(scores(YOLO(narrow_gcnet()).insert(5, "SimAM").load(own)), scores(source)) < 1e-5
+
+
+def test_folded_tensors_under_our_keys_cannot_start_a_training():
+    torch.save(YOLO(narrow_gcnet()).fuse(verbose=False).model.state_dict(), "folded.pth")
+    with pytest.raises(YolograftError, match="saved folded.*cannot be trained"):
+        YOLO(narrow_gcnet()).train(data=draw_data_set(Path("data"), "semantic"), pretrained="folded.pth", **QUICK)
+
+
+def test_a_pth_of_tensors_is_refused_at_once_and_one_of_a_model_predicts():
+    model = YOLO(narrow_gcnet())
+    torch.save({"state_dict": model.model.state_dict()}, "weight.pth")
+    with pytest.raises(YolograftError, match=r"no graph.*YOLO\('gcnet-s.yaml'\).load\('weight.pth'\)"):
+        YOLO("weight.pth")
+    model.save("whole.pt")
+    result = YOLO(Path("whole.pt").rename("whole.pth"), task="semantic").predict(images(), verbose=False)[0]
+    assert result.semantic_mask.data.shape == (128, 128)
+
+
+def test_a_dynamic_export_at_the_smallest_size_runs_at_others():
+    runtime = pytest.importorskip("onnxruntime")
+    network, x = as_if_trained(YOLO(narrow_gcnet())).fuse(verbose=False).model, torch.rand(1, 3, 192, 256)
+    axes = {"input_names": ["x"], "dynamic_axes": {"x": {2: "height", 3: "width"}}}
+    torch.onnx.export(network, (x[..., :64, :64],), "small.onnx", dynamo=False, **axes)
+    exported = runtime.InferenceSession("small.onnx").run(None, {"x": x.numpy()})[0]
+    assert error(torch.from_numpy(exported), network(x)) < 1e-3
 
 
 def test_the_authors_weights_start_a_grafted_graph():
@@ -62,8 +105,10 @@ def test_weights_of_another_size_or_with_a_tensor_missing_get_a_message():
         YOLO("gcnet-s.yaml").load({**state, "decode_head.conv_seg.weight": torch.zeros(19, 128, 1, 1)})
     with pytest.raises(YolograftError, match="fits neither narrow.yaml nor a bundled"):
         YOLO(narrow_gcnet()).load({key: value for key, value in state.items() if ".stem.9." not in key})
-    with pytest.raises(YolograftError, match="cannot be loaded.*is missing"):
-        YOLO(narrow_gcnet()).load({key: value for key, value in state.items() if "aux_cls" not in key})
+    with pytest.raises(YolograftError, match="cannot be loaded into mine.yaml.*aux_head.1.weight is missing"):
+        YOLO(write("mine.yaml", (zoo.GRAPHS / "gcnet-s.yaml").read_text(encoding="utf-8"))).load(
+            {key: value for key, value in state.items() if "aux_cls" not in key}
+        )
 
 
 @pytest.mark.parametrize("folded", [False, True])

@@ -52,6 +52,5 @@ class ResizeAdd(nn.Module):
 
 
 def add_resized(x: Tensor, other: Tensor) -> Tensor:
-    if other.shape[2:] != x.shape[2:]:
-        other = functional.interpolate(other, x.shape[2:], mode="bilinear")
-    return x + other
+    # Even between equal sizes: an export would keep the outcome of that test for every other image size.
+    return x + functional.interpolate(other, x.shape[2:], mode="bilinear")

@@ -13,6 +13,11 @@ from yolograft.engine.networks import Network
 from yolograft.errors import CheckpointError
 from yolograft.weights.folding import fold_blocks
 
+SAVED_FOLDED = (
+    "These weights were saved folded, which is for inference only, so they cannot be trained or grafted. Use the "
+    "checkpoint that training wrote."
+)
+
 
 def fold(network: Network, verbose: bool = False, imgsz: int | list[int] = 640) -> Network:
     """Fold `network` in place. It keeps the tensors that it had, for `training_form`."""
@@ -46,9 +51,7 @@ def training_form(network: Network) -> Network:
         return network
     tensors = getattr(network, "training_tensors", None)
     if not tensors:
-        raise CheckpointError(
-            "These weights were saved folded, which is for inference only. Use the checkpoint that training wrote."
-        )
+        raise CheckpointError(SAVED_FOLDED)
     unfolded = networks.with_tensors(networks.graph_of(network), tensors)
     unfolded.load_state_dict(tensors)
     networks.inherit_attributes(unfolded, network)

@@ -39,11 +39,16 @@ def are_the_authors(tensors: Tensors) -> bool:
     return _CLASS_KERNEL in tensors and "model.backbone.compression_1.conv.weight" in tensors
 
 
+def are_of_a_gcnet(tensors: Tensors) -> bool:
+    """Whether `tensors` have GCNet's pyramid, under the authors' keys or ours."""
+    return any(".processes.0." in key for key in tensors)
+
+
 def placements(tensors: Tensors, wanted: Graph) -> list[tuple[Graph, Tensors]]:
     """Return each graph that has rows for all of `tensors`, with them under its keys. `wanted` is tried first."""
     classes, hidden_channels = tensors[_CLASS_KERNEL].shape[:2]
     theirs = _their_layers(tensors)
-    bundled = [graphs.load_graph(path) for path in zoo.GRAPHS.glob("gcnet-*.yaml")]
+    bundled = [graphs.load_graph(path) for path in sorted(zoo.GRAPHS.glob("gcnet-*.yaml"))]
     found = [
         (graph.with_settings(nc=classes), _renamed(tensors, graph, dict(zip(theirs, ours, strict=True))))
         for graph in [wanted, *bundled]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
-from torch import nn
+from torch import Tensor, nn
 from ultralytics.utils import LOGGER
 
 from yolograft.engine import class_width, folding, gcnet_weights, networks, records, samples, seams, stamps
@@ -28,7 +29,9 @@ def load_weights(network: Network, weights: nn.Module, verbose: bool = True) -> 
         weights = LooseTensors(weights.state_dict())
     weights = recognised(weights, networks.graph_of(network))
     if isinstance(weights, LooseTensors):
-        report = _load_by_keys(network, weights)
+        if are_folded(weights.tensors) or _deployed_blocks(weights.tensors):
+            raise CheckpointError(folding.SAVED_FOLDED)
+        report = _load_by_keys(network, _with_counters(network, weights.tensors))
     else:
         source = folding.training_form(weights)
         if _structure(networks.graph_of(source)) == _structure(networks.graph_of(network)):
@@ -53,16 +56,17 @@ def recognised(weights: nn.Module, graph: Graph) -> nn.Module:
     """Return the weights of GCNet's authors as a network, in the form that they are in, and any others as they are."""
     if not (isinstance(weights, LooseTensors) and gcnet_weights.are_the_authors(weights.tensors)):
         return weights
+    misfits = []
     for own, tensors in gcnet_weights.placements(weights.tensors, graph):
         try:
-            network = from_folded_tensors(own, LooseTensors(tensors)) or records.assemble(own, tensors, False, False)
+            network = from_folded_tensors(own, LooseTensors(tensors)) or _from_training_tensors(own, tensors)
         except CheckpointError as error:
-            misfit = error
+            misfits.append(f"These GCNet weights cannot be loaded into {own.name}: {error}")
             continue
         if len(getattr(weights, "names", ())) == len(network.names):
             network.names = weights.names
         return network.eval()
-    raise CheckpointError(f"These GCNet weights cannot be loaded: {misfit}")
+    raise CheckpointError(misfits[0])
 
 
 def from_folded_tensors(graph: Graph, weights: LooseTensors) -> Network | None:
@@ -70,7 +74,7 @@ def from_folded_tensors(graph: Graph, weights: LooseTensors) -> Network | None:
     tensors = weights.tensors
     if are_folded(tensors):
         return records.assemble(graph, tensors, folded=True, end2end=any(".one2one_cv2." in key for key in tensors))
-    deployed = {key.rpartition(".reparam_3x3.")[0] for key in tensors if ".reparam_3x3." in key}
+    deployed = _deployed_blocks(tensors)
     if not deployed:
         return None
     network = networks.with_tensors(graph, tensors)  # the authors' "deploy" form folds their blocks and nothing else
@@ -78,9 +82,38 @@ def from_folded_tensors(graph: Graph, weights: LooseTensors) -> Network | None:
         if name in deployed:
             fold_blocks(part)
     stamps.stamp(network.model)
-    records.fill(network, tensors)
+    records.fill(network, _completed(network, tensors))
     del folding.fold(network).training_tensors
     return network
+
+
+def _deployed_blocks(tensors: Mapping[str, Tensor]) -> set[str]:
+    return {key.rpartition(".reparam_3x3.")[0] for key in tensors if ".reparam_3x3." in key}
+
+
+def _from_training_tensors(graph: Graph, tensors: Mapping[str, Tensor]) -> Network:
+    network = networks.with_tensors(graph, tensors)
+    records.fill(network, _completed(network, tensors))
+    if not _auxiliary_head(tensors):
+        LOGGER.info("These weights have no auxiliary head, so it starts untrained. Only training uses it.")
+    return network
+
+
+def _auxiliary_head(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {key: tensor for key, tensor in tensors.items() if ".aux_head." in key}
+
+
+def _completed(network: Network, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Take from `network` what a file for inference may have been stripped of."""
+    stripped = {} if _auxiliary_head(tensors) else _auxiliary_head(network.state_dict())
+    return _with_counters(network, {**stripped, **tensors})
+
+
+def _with_counters(network: Network, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Add the missing `num_batches_tracked` of each BatchNorm in `tensors`. No output depends on it."""
+    own = network.state_dict()
+    counters = (key.replace(".running_mean", ".num_batches_tracked") for key in tensors if ".running_mean" in key)
+    return {**{key: own[key] for key in counters if key in own}, **tensors}
 
 
 def _structure(graph: Graph) -> Graph:
@@ -96,20 +129,20 @@ def _load_by_graph(network: Network, source: Network) -> Report:
     return report
 
 
-def _load_by_keys(network: Network, weights: LooseTensors) -> Report:
+def _load_by_keys(network: Network, tensors: Mapping[str, Tensor]) -> Report:
     """Without a graph, only the keys say where a tensor belongs. A row is taken whole or not at all."""
     rows, unused = [], {}
     graph = networks.graph_of(network)
     for index, layer in enumerate(network.model):
         prefix = f"model.{index}."
-        state = {key.removeprefix(prefix): value for key, value in weights.tensors.items() if key.startswith(prefix)}
+        state = {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
         fits = shapes_of(state) == shapes_of(layer.state_dict())
         if state and not fits:
             unused[index] = f"{len(state)} tensors"
         rows.append(
             (state, RowStart(index, graph.rows[index].block, index, "exact" if fits else "fresh", untouched=not fits))
         )
-    numbers = {key.split(".")[1] for key in weights.tensors}
+    numbers = {key.split(".")[1] for key in tensors}
     if not rows[-1][0] or str(len(rows)) in numbers or len(unused) > len(numbers) / 2:
         raise CheckpointError(
             f"This state dict was not made for {graph.name} at this scale. Load it into its own graph, and pass that "

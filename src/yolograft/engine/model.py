@@ -20,6 +20,7 @@ from yolograft.engine import (
     exports,
     folding,
     freshness,
+    gcnet_weights,
     grafting,
     graphs,
     guards,
@@ -246,11 +247,15 @@ class YOLO(ultralytics.YOLO):
 
     def _load(self, weights: str, task: str | None = None) -> None:
         super()._load(f"{weights}.pt" if zoo.weights_url(f"{weights}.pt") else weights, task)
-        if isinstance(self.model, str):
-            exports.require_runtime(self.model)
-        if isinstance(self.model, LooseTensors):
+        held = self.model
+        if isinstance(held, str) and Path(held).suffix == ".pth":  # Ultralytics would open it only when it is used
+            held = tasks.load_checkpoint(held)[0]
+        elif isinstance(held, str):
+            exports.require_runtime(held)
+        if isinstance(held, LooseTensors):
+            example = "gcnet-s.yaml" if gcnet_weights.are_of_a_gcnet(held.tensors) else "yolov13n.yaml"
             raise CheckpointError(
-                f"{weights} holds tensors but no graph. Name the graph too: YOLO('yolov13n.yaml').load('{weights}')."
+                f"{weights} holds tensors but no graph. Name its graph too, like YOLO('{example}').load('{weights}')."
             )
 
     def _start(self, network: Network, report: Report | None) -> None:
