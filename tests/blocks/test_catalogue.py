@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ultralytics.nn.modules import Conv
 
-from yolograft import YOLO, YolograftError, blocks
+from yolograft import YOLO, Replace, YolograftError, blocks
 from yolograft.blocks.hornet.global_filter import filter_by_fft, filter_by_products
 from yolograft.cli.graft import parse_edit
 from yolograft.engine.builder import Builder
@@ -22,11 +22,10 @@ from yolograft.weights.folding import fold_blocks
 from support import CLEAN, ROOT, as_if_trained, count, error, scores, write
 
 
-def graph_with(row):
-    """Row 1 has 64 channels at stride 4, and is written as 256 wide."""
-    rows = (
-        f"  - [-1, 1, Conv, [64, 3, 2]]\n  - [-1, 1, Conv, [256, 3, 2]]\nhead:\n  - {row}\n  - [[2], 1, Detect, [nc]]\n"
-    )
+def graph_with(row, width=256):
+    """Row 1 is at stride 4, and has a quarter of the `width` that is written."""
+    stem = f"  - [-1, 1, Conv, [64, 3, 2]]\n  - [-1, 1, Conv, [{width}, 3, 2]]\n"
+    rows = f"{stem}head:\n  - {row}\n  - [[2], 1, Detect, [nc]]\n"
     return write("one.yaml", f"nc: 2\nwidth_multiple: 0.25\nbackbone:\n{rows}")
 
 
@@ -37,6 +36,17 @@ def graph_with(row):
         ("[-1, 1, ECA, [256, 5]]", 64, 4, 5),
         ("[-1, 1, SimAM, [256, 1e-4]]", 64, 4, 0),
         ("[-1, 1, EMA, [256, 8]]", 64, 4, 16 + 72 + 584),
+        ("[-1, 1, SEAttention, [8]]", 64, 4, 2 * 64 * 8 + 8 + 64),
+        ("[-1, 1, SEAttention, [16]]", 64, 4, 2 * 64 * 4 + 4 + 64),
+        ("[-1, 1, SE, [64]]", 64, 4, 2 * 64 * 4 + 4 + 64),
+        ("[-1, 1, SE, [1024, 8]]", 64, 4, 2 * 64 * 8 + 8 + 64),
+        ("[-1, 1, SE, [256, 256]]", 64, 4, 2 * 64 * 4 + 4 + 64),
+        ("[-1, 1, ECA, [5]]", 64, 4, 5),
+        ("[-1, 1, EMA, [8]]", 64, 4, 16 + 72 + 584),
+        ("[-1, 1, EMA, [32]]", 64, 4, 4 + 6 + 38),
+        ("[-1, 1, CBAM, [3]]", 64, 4, 2 * 64 * 4 + 2 * 9 + 2),
+        ("[-1, 1, CBAM, [256, 8, 3]]", 64, 4, 2 * 64 * 8 + 2 * 9 + 2),
+        ("[-1, 1, CBAM, [8, 3]]", 64, 4, 2 * 64 * 8 + 2 * 9 + 2),
         ("[-1, 1, PConv, [256]]", 64, 4, 16 * 16 * 9),
         ("[-1, 1, GSConv, [512, 3, 2]]", 128, 8, 64 * 64 * 9 + 64 * 25 + 4 * 64),
         ("[-1, 1, SPDConv, [512]]", 128, 8, 256 * 128 * 9 + 256),
@@ -54,7 +64,11 @@ def test_rows_as_they_are_published(row, channels, stride, parameters):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("[-1, 1, SEAttention, [16]]", "keeps its input's 64 channels.*by name"),
+        ("[-1, 1, SE, {out_channels: 512}]", "keeps its input's 64 channels"),
+        ("[-1, 1, SE, [32, 32]]", "32 could be its width or its reduction"),
+        ("[-1, 1, SE, [0.5]]", "reduction must be a whole number"),
+        ("[-1, 1, SE, [256, 16, 7]]", "3 arguments in a list"),
+        ("[-1, 1, GSConv, [512, 1, 1, None]]", "groups must be a number, and not None"),
         ("[-1, 1, SE, {reduction: 0}]", "reduction must be at least 1"),
         ("[-1, 1, ECA, {kernel_size: 4}]", "must be odd"),
         ("[-1, 1, EMA, {factor: 5}]", "factor must divide its 64 channels"),
@@ -68,6 +82,44 @@ def test_rows_as_they_are_published(row, channels, stride, parameters):
 def test_a_wrong_row_gets_a_message(row, message):
     with pytest.raises(YolograftError, match=f"row 2.*{message}"):
         YOLO(graph_with(row))
+
+
+def layer_of(row, width=256):
+    return Builder(load_graph(graph_with(f"[-1, 1, {row}]", width))).build()[2].layer
+
+
+def test_a_fraction_is_simams_own_argument_and_a_whole_number_its_width():
+    assert [layer_of(f"SimAM, [{first}]").e_lambda for first in ("1e-2", 24)] == [1e-2, 1e-4]
+
+
+def test_a_width_written_twice_leaves_the_reduction_alone():
+    assert layer_of("CoordAtt, [2048, 2048]", 2048).attention.conv1.out_channels == 512 // 32
+
+
+def test_a_small_number_that_is_the_real_width_is_refused_only_if_that_matters():
+    assert layer_of("EMA, [32]", 128).width == 1
+    assert count(layer_of("CBAM, [32]", 128)) == 2 * 32 * 2 + 2 * 49 + 2
+    with pytest.raises(YolograftError, match="32 could be its width or its reduction"):
+        layer_of("SE, [32]", 128)
+
+
+def test_a_restated_width_may_lie_above_max_channels():
+    stem = "  - [-1, 1, Conv, [64, 3, 2]]\n  - [[-1, -1], 1, Concat, [1]]\n  - [-1, 1, CBAM, [128]]\n"
+    text = f"nc: 2\nscale: x\nscales: {{x: [1, 1.25, 64]}}\nbackbone:\n{stem}head:\n  - [[2], 1, Detect, [nc]]\n"
+    assert Builder(load_graph(write("capped.yaml", text))).build()[2].shape.channels == 160
+
+
+@pytest.mark.parametrize(
+    ("written", "width", "edit", "hidden"),
+    [
+        (32, 32, Replace(1, "Conv", out_channels=256), 64 // 16),
+        (32, 256, Replace(1, "Conv", out_channels=128), 32 // 32),
+        (8, 256, Replace(2, "SE", repeats=1), 64 // 8),
+    ],
+)
+def test_a_graft_does_not_change_what_a_small_number_means(written, width, edit, hidden):
+    graph, *_ = edit_graph(load_graph(graph_with(f"[-1, 1, SE, [{written}]]", width)), [edit])
+    assert Builder(graph).build()[2].layer.attention.fc1.out_channels == hidden
 
 
 @pytest.mark.parametrize("name", ["yolo26n.yaml", "yolov13n.yaml"])

@@ -5,12 +5,14 @@ from yolograft.blocks.sizes import reduced, require_odd, require_same_width
 from yolograft.blocks.timm_adapter import TimmBlock
 
 
-@block(paper="CBAM, arXiv 1807.06521")
+@block(paper="CBAM, arXiv 1807.06521", keeps_width=True, longer_list=["reduction", "kernel_size"])
 class CBAM(TimmBlock):
     """Weigh the channels, and then the pixels. Keeps the shape.
 
     It is timm's, whose channel MLP has no biases, and which lists the mean before the maximum in the spatial step. The
     authors' has biases, and lists the maximum first.
+
+    Two numbers after the width, as in `[256, 16, 7]`, are `reduction` and `kernel_size`.
 
     Example:
         insert=4:CBAM

@@ -5,7 +5,7 @@ from yolograft.blocks.sizes import reduced, require_same_width
 from yolograft.blocks.timm_adapter import TimmBlock
 
 
-@block(aliases=["CA", "CoordAttention"], paper="Coordinate Attention, arXiv 2103.02907")
+@block(aliases=["CA", "CoordAttention"], paper="Coordinate Attention, arXiv 2103.02907", keeps_width=True)
 class CoordAtt(TimmBlock):
     """Weigh each channel's rows and columns, from the means along them. Keeps the shape.
 

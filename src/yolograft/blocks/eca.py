@@ -5,7 +5,7 @@ from yolograft.blocks.sizes import require_odd, require_same_width
 from yolograft.blocks.timm_adapter import TimmBlock
 
 
-@block(aliases=["ECAAttention", "eca_layer"], paper="ECA-Net, arXiv 1910.03151")
+@block(aliases=["ECAAttention", "eca_layer"], paper="ECA-Net, arXiv 1910.03151", keeps_width=True)
 class ECA(TimmBlock):
     """Weigh each channel by a convolution along the channels' means. Keeps the shape.
 

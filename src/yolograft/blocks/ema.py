@@ -9,7 +9,7 @@ from yolograft.blocks.registry import block
 from yolograft.blocks.sizes import require_same_width
 
 
-@block(aliases=["EMA_attention"], paper="Efficient Multi-Scale Attention, arXiv 2305.13563")
+@block(aliases=["EMA_attention"], paper="Efficient Multi-Scale Attention, arXiv 2305.13563", keeps_width=True)
 class EMA(nn.Module):
     """Weigh the pixels of each of `factor` groups of channels, from a 1×1 and a 3×3 branch. Keeps the shape.
 

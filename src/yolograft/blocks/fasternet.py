@@ -10,7 +10,7 @@ from yolograft.blocks.sizes import require_same_width
 PAPER = "FasterNet, arXiv 2303.03667"
 
 
-@block(aliases=["Partial_conv3"], paper=PAPER)
+@block(aliases=["Partial_conv3"], paper=PAPER, keeps_width=True)
 class PConv(nn.Module):
     """A 3×3 convolution of the first 1/`n_div` of the channels. The rest pass by.
 
@@ -33,7 +33,7 @@ class PConv(nn.Module):
         nn.init.dirac_(self.partial_conv3.weight)
 
 
-@block(aliases=["Faster_Block", "FasterNetBlock"], paper=PAPER)
+@block(aliases=["Faster_Block", "FasterNetBlock"], paper=PAPER, keeps_width=True)
 class FasterBlock(nn.Module):
     """The input plus an MLP of its PConv. Keeps the shape.
 

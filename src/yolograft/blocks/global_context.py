@@ -7,7 +7,7 @@ from yolograft.blocks.sizes import reduced, require_same_width
 from yolograft.blocks.timm_adapter import TimmBlock
 
 
-@block(aliases=["GlobalContextBlock"], paper="GCNet (global context), arXiv 1904.11492")
+@block(aliases=["GlobalContextBlock"], paper="GCNet (global context), arXiv 1904.11492", keeps_width=True)
 class GlobalContext(TimmBlock):
     """Add one attention-pooled summary of the map to every pixel. Keeps the shape, and starts as the identity.
 

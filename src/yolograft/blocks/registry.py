@@ -33,6 +33,8 @@ class BlockSpec:
     paper: str = ""
     more_inputs: bool = False  # whether `inputs` is only the least
     reserved: bool = False
+    keeps_width: bool = False  # whether a width in the row's list only restates the input's
+    longer_list: tuple[str, ...] = ()  # what follows that width in a list too long for the constructor's order
 
     @property
     def is_bundled(self) -> bool:
@@ -73,6 +75,8 @@ def block(
     inputs: int = ...,
     more_inputs: bool = ...,
     reserved: bool = ...,
+    keeps_width: bool = ...,
+    longer_list: Iterable[str] = ...,
     in_channels: str | None = ...,
     out_channels: str | None = ...,
     repeats: str | None = ...,
@@ -89,6 +93,8 @@ def block(
     inputs: int = 1,
     more_inputs: bool = False,
     reserved: bool = False,
+    keeps_width: bool = False,
+    longer_list: Iterable[str] = (),
     in_channels: str | None = "",
     out_channels: str | None = "",
     repeats: str | None = "",
@@ -97,7 +103,9 @@ def block(
 
     `in_channels`, `out_channels` and `repeats` name the constructor's parameters for these, or are None where it has
     none. Left out, they are recognised by their usual names. `inputs` is how many rows the block reads or, with
-    `more_inputs`, the least. A bundled block that is not `reserved` gives its name up to a user's.
+    `more_inputs`, the least. A bundled block that is not `reserved` gives its name up to a user's. With
+    `keeps_width`, the constructor starts with both widths, and a row's list may restate them or leave them out.
+    `longer_list` then names the values of a list that is too long for the constructor's own order.
 
     Example:
         @yolograft.block
@@ -125,6 +133,8 @@ def block(
             paper,
             more_inputs,
             reserved,
+            keeps_width,
+            tuple(longer_list),
         )
         add(spec)
         return module

@@ -5,7 +5,11 @@ from yolograft.blocks.sizes import reduced, require_same_width
 from yolograft.blocks.timm_adapter import TimmBlock
 
 
-@block(aliases=["SEAttention", "SELayer", "SEBlock"], paper="Squeeze-and-Excitation Networks, arXiv 1709.01507")
+@block(
+    aliases=["SEAttention", "SELayer", "SEBlock"],
+    paper="Squeeze-and-Excitation Networks, arXiv 1709.01507",
+    keeps_width=True,
+)
 class SE(TimmBlock):
     """Weigh each channel by an MLP of all the channels' means. Keeps the shape.
 

@@ -7,7 +7,7 @@ from yolograft.blocks.registry import block
 from yolograft.blocks.sizes import require_same_width
 
 
-@block(aliases=["simam_module"], paper="SimAM, ICML 2021, PMLR 139")
+@block(aliases=["simam_module"], paper="SimAM, ICML 2021, PMLR 139", keeps_width=True)
 class SimAM(nn.Module):
     """Weigh each value by how far it stands out from its channel. Keeps the shape, and has no parameters.
 

@@ -2,11 +2,9 @@
 
 
 def require_same_width(in_channels: int, out_channels: int) -> None:
-    """Published graphs restate the width of a block that cannot change it, as in `SE, [1024]`."""
     if out_channels != in_channels:
         raise ValueError(
-            f"it keeps its input's {in_channels} channels, and cannot give {out_channels}. Its first argument is that "
-            "width, which can be left out: give the others by name, like {name: value}."
+            f"it keeps its input's {in_channels} channels, and cannot give {out_channels}. Leave out_channels out."
         )
 
 

@@ -38,6 +38,7 @@ def _inserted(builder: Builder, row: Row, edit: Insert) -> Built:
 
 def _kept(builder: Builder, row: Row, step: Step, planner: Planner) -> Built:
     """Return the first form of `row` that builds and, if it replaces another row, has that row's output shape."""
+    row = _meaning_the_same(builder, row, step, planner)
     wanted = _wanted_shape(builder, row, step, planner)
     failure, misshapen = None, None
     for form in _forms(builder, row, step, planner, wanted):
@@ -54,6 +55,15 @@ def _kept(builder: Builder, row: Row, step: Step, planner: Planner) -> Built:
         return misshapen
     assert failure is not None
     raise failure
+
+
+def _meaning_the_same(builder: Builder, row: Row, step: Step, planner: Planner) -> Row:
+    """Name the arguments of a row like `SE, [32]` when its input changes, as its width is what settles them."""
+    entry, given = catalogue.lookup(row.block, builder.graph.attention), planner.graph.rows[step.origin]
+    if step.edit or builder.shape(row.sources[0]) == planner.given.shape(given.sources[0]):
+        return row
+    meant = planner.arguments_of(step.origin)
+    return row if meant == arguments.bind(entry, row.args) else replace(row, args=meant or ())
 
 
 def _wanted_shape(builder: Builder, row: Row, step: Step, planner: Planner) -> Shape | None:

@@ -6,16 +6,19 @@ from collections.abc import Mapping
 from inspect import Parameter
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from yolograft.engine import restating
 from yolograft.engine.catalogue import Entry
 from yolograft.engine.stock_blocks import LONG_NAMES
 from yolograft.errors import GraphError, did_you_mean
-from yolograft.graph.value import Arguments
+from yolograft.graph.value import Arguments, Scale
 
 GRAPH_VARIABLES = ("nc", "kpt_shape")
 
 
-def bind(entry: Entry, args: Arguments) -> dict[str, Any]:
-    """Return the arguments that the row gives, under their spelled-out names."""
+def bind(entry: Entry, args: Arguments, channels: int | None = None, scaling: Scale | None = None) -> dict[str, Any]:
+    """Return the arguments that the row gives, under their spelled-out names. `channels` is the input's real width."""
+    if entry.keeps_width and not isinstance(args, Mapping):
+        args = restating.own_arguments(entry, args, channels, scaling or Scale())
     listing = f"{entry.name} takes {', '.join(entry.parameters) or 'no arguments'}."
     if isinstance(args, Mapping):
         bound = {spelled_out(entry, name): value for name, value in args.items()}
@@ -24,7 +27,7 @@ def bind(entry: Entry, args: Arguments) -> dict[str, Any]:
         for name in bound.keys() - entry.parameters.keys():
             raise GraphError(f"it has no argument '{name}'.{did_you_mean(name, entry.parameters)} {listing}")
     else:
-        positional = [name for name, each in entry.parameters.items() if each.kind != each.KEYWORD_ONLY]
+        positional = entry.positional
         if len(args) > len(positional):
             raise GraphError(
                 f"it has {len(args)} arguments in a list, and takes at most {len(positional)} that way. {listing} "
@@ -74,6 +77,8 @@ def objection(entry: Entry, name: str, value: Any) -> str | None:
         return None
     if kinds - {type(None)} == {bool}:
         return None if value in (True, False) else "True or False"
+    if value is None and entry.spec and entry.spec.is_bundled and kinds <= {int, float}:
+        return "a number"
     if (
         entry.spec
         and kinds - {type(None)} == {int}

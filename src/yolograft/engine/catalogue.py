@@ -25,6 +25,15 @@ class Entry:
     def is_head(self) -> bool:
         return stock_blocks.is_head(self.module)
 
+    @property
+    def keeps_width(self) -> bool:
+        return self.spec is not None and self.spec.keeps_width
+
+    @property
+    def positional(self) -> list[str]:
+        """The parameters that a list can give, in order."""
+        return [name for name, each in self.parameters.items() if each.kind != each.KEYWORD_ONLY]
+
 
 def lookup(name: str, attention: str = "yolo12") -> Entry:
     """Return the block that a row means by `name`, in any letter case."""

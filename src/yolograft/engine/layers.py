@@ -80,7 +80,7 @@ def _width(x: Any) -> int:
 
 def _block(row: Row, x: Any, graph: Graph, out_channels: int | None) -> nn.Module:
     entry = catalogue.lookup(row.block, graph.attention)
-    bound = arguments.bind(entry, row.args)
+    bound = arguments.bind(entry, row.args, _width(_listed(x)[0]), graph.scaling)
     widths = [_width(each) for each in x] if isinstance(row.source, tuple) else _width(x)
     scaling = graph.scaling
     if entry.scales_width and bound.get("out_channels") is None:

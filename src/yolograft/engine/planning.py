@@ -53,14 +53,19 @@ class Planner:
     def select(self, rows: Selection) -> list[int]:
         return select(self.graph, rows, self.strides, lambda name: self._entry(name).name)
 
+    def arguments_of(self, index: int) -> dict[str, Any]:
+        """Return the arguments of given row `index`, as they were read when it was built."""
+        row, shape = self.graph.rows[index], self.given.shape(index)
+        # Only a block that keeps its width asks for it, so the output's serves, also behind an adapter.
+        return arguments.bind(self._entry(row.block), row.args, shape.channels if shape else None, self.graph.scaling)
+
     def written_width(self, index: int) -> int | None:
         """Return what a row would write to get the width of given row `index`, if that can be written."""
         shape, scaling = self.given.shape(index), self.graph.scaling
         if shape is None:
             return None
         row = self.graph.rows[index]
-        entry = self._entry(row.block)
-        own = arguments.bind(entry, row.args).get("out_channels") if entry.scales_width else None
+        own = self.arguments_of(index).get("out_channels") if self._entry(row.block).scales_width else None
         adapted = row.adapt[0] if isinstance(row.adapt, tuple) else None
         candidates = (own, adapted, round(shape.channels / scaling.width))
         return next((each for each in candidates if is_count(each) and scaling.channels(each) == shape.channels), None)
@@ -68,8 +73,7 @@ class Planner:
     def keeps_width(self, index: int) -> bool:
         """Whether given row `index` has no width of its own, and passes on its input's."""
         row = self.graph.rows[index]
-        entry = self._entry(row.block)
-        if row.adapt or arguments.bind(entry, row.args).get("out_channels") is not None:
+        if row.adapt or self.arguments_of(index).get("out_channels") is not None:
             return False
         before, after = self.given.shape(row.sources[0]), self.given.shape(index)
         return before is not None and after is not None and before.channels == after.channels
@@ -114,7 +118,7 @@ class Planner:
 
     def _replacement(self, edit: Replace, row: Row, index: int) -> Row:
         old, new = self._entry(row.block), self._entry(edit.block)
-        bound = arguments.bind(old, row.args)
+        bound = self.arguments_of(index)
         if old.name == new.name:
             return self._new_row(edit, row, bound)
         inherited: dict[str, Any] = {name: bound[name] for name in bound.keys() & {"expansion"}}

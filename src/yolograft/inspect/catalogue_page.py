@@ -31,6 +31,7 @@ def _section(block: Mapping[str, Any]) -> str:
         "Also spelled": _code(block["aliases"]),
         "Reads": block["inputs"] != "1" and f"{block['inputs']} rows",
         "Arguments in a list": _code(each for each in block["arguments"] if each not in block["by_name_only"]),
+        "Width": block["keeps_width"] and "the input's. A list may start with it, or leave it out",
         "By name only": _code(block["by_name_only"]),
         "Example": _code(filter(None, [block["example"]])),
     }

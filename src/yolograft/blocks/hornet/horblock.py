@@ -13,7 +13,7 @@ from yolograft.blocks.sizes import require_same_width
 _FIRST_GAIN = 1e-6
 
 
-@block(paper=PAPER)
+@block(paper=PAPER, keeps_width=True)
 class HorBlock(nn.Module):
     """Add GnConv of the normalised input, and then an MLP of that. Keeps the shape, and starts close to the identity.
 
