@@ -253,7 +253,9 @@ def test_crashes_a_full_disk_and_other_data_are_each_named(study, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process there")
-def test_ctrl_c_ends_every_process_with_one_message(study, capsys):
+def test_ctrl_c_ends_every_process_with_one_message(study, capsys, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     stall = {"insert": 2, "block": "Trouble", "kind": "stall", "flag": "flag"}
     write("study.yaml", json.dumps(study({"slow": stall}, blocks=write("blocks.py", TROUBLE)), default=str))
 

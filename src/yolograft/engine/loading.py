@@ -18,7 +18,7 @@ from yolograft.weights.carry import shapes_of
 from yolograft.weights.folding import are_folded, fold_blocks
 from yolograft.weights.report import Report, RowStart
 
-_SET_BY_THE_DATA = {"nc": 0, "class_width": 0, "channels": 0, "kpt_shape": 0}
+SET_BY_THE_DATA = {"nc": 0, "class_width": 0, "channels": 0, "kpt_shape": 0}
 
 
 def load_weights(network: Network, weights: nn.Module, verbose: bool = True) -> Report | None:
@@ -117,7 +117,7 @@ def _with_counters(network: Network, tensors: Mapping[str, Tensor]) -> dict[str,
 
 
 def _structure(graph: Graph) -> Graph:
-    return replace(graph.with_settings(**_SET_BY_THE_DATA), scales={graph.scale: graph.scaling})
+    return replace(graph.with_settings(**SET_BY_THE_DATA), scales={graph.scale: graph.scaling})
 
 
 def _load_by_graph(network: Network, source: Network) -> Report:

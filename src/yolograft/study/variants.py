@@ -10,7 +10,7 @@ from typing import Any
 
 from yolograft.engine import exports, grafting, graphs, networks
 from yolograft.engine.builder import Builder
-from yolograft.engine.loading import _SET_BY_THE_DATA
+from yolograft.engine.loading import SET_BY_THE_DATA
 from yolograft.errors import GraphError, YolograftError
 from yolograft.graph.alignment import Shapes, align, stands_for
 from yolograft.graph.edits import Edit, Rewire
@@ -94,7 +94,7 @@ def _graph_like(baseline: Graph, file: str) -> Graph:
         graph = graphs.load_graph(file)
     if guesses and baseline.scale in graph.scales:
         graph = replace(graph, scale=baseline.scale)
-    shared = {key: value for key, value in baseline.settings.items() if key in _SET_BY_THE_DATA}
+    shared = {key: value for key, value in baseline.settings.items() if key in SET_BY_THE_DATA}
     if "class_width" in graph.settings:  # it may be what the variant is about
         shared.pop("class_width", None)
     return graph.with_settings(**shared)
