@@ -35,8 +35,8 @@ def _finish(folder: Path, network: Network, stays_dynamic: bool, is_rounded: boo
     """Fix the input's shape. The steps that follow from it stay in the graph, until OpenVINO compiles it."""
     import openvino
 
-    (file,), metadata = folder.glob("*.xml"), YAML.load(folder / "metadata.yaml")
-    graph = openvino_graphs.read(file)
+    file = max(folder.glob("*.xml"), key=lambda each: each.stat().st_mtime_ns)  # the user may keep others there
+    graph, metadata = openvino_graphs.read(file), YAML.load(folder / "metadata.yaml")
     metadata[ANY_SHAPE] = openvino_graphs.takes_any_shape(graph, network, 2e-2 if is_rounded else 1e-3)
     metadata["args"]["dynamic"] = stays_dynamic
     if not stays_dynamic:
