@@ -10,7 +10,7 @@ import time
 import psutil
 
 FAST_VARIABLE = "YOLOGRAFT_FAST"
-_MAX_THREADS = 8  # Ultralytics' own limit
+MAX_THREADS = 8  # Ultralytics' own limit
 _WINDOW_SECONDS = 1.5  # long enough that a brief burst elsewhere changes nothing
 
 _ASKED_FOR = os.environ.get("OMP_NUM_THREADS", "")
@@ -50,6 +50,10 @@ class _IdleCores:
 _idle_cores = _IdleCores()
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def thread_limit() -> int:
     """Return OMP_NUM_THREADS if the user set it, and otherwise 0."""
     return int(_ASKED_FOR) if _ASKED_FOR.isdecimal() else 0
@@ -59,5 +63,4 @@ def thread_count() -> int:
     """Return the user's limit if there is one. Otherwise the answer follows the machine's load."""
     if thread_limit():
         return thread_limit()
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(min(allowed, _idle_cores(), _MAX_THREADS), 1)
+    return max(min(usable_cores(), _idle_cores(), MAX_THREADS), 1)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import update_bn
 
-from yolograft.engine import samples
+from yolograft.engine import networks, samples
 from yolograft.engine.builder import inputs_of
 from yolograft.engine.data import locating, paths
 from yolograft.engine.layers import probe
@@ -43,7 +43,7 @@ def training_images(data: str | Path, network: Network) -> Images:
         raise YolograftError(f"data={data} has {len(files)} training images, and fitting needs at least 2.")
     files = random.Random(0).sample(files, min(len(files), _IMAGES + _HELD_OUT))
     trained_at = dict(getattr(network, "args", {})).get("imgsz", _MAX_SIZE)
-    stride = max(int(network.stride.max()), 32)
+    stride = networks.input_stride(network)
     size = max(min(*torch.tensor(trained_at).flatten().tolist(), _MAX_SIZE) // stride, 2) * stride
     images = samples.read_images(files, network.yaml.get("channels", 3), size)
     held_out = min(_HELD_OUT, len(files) // 2)

@@ -37,7 +37,7 @@ def get_flops(model: Network, imgsz: int | Sequence[int] = 640) -> float:
     try:
         network = unwrap_model(model)
         network = getattr(network, "student_model", network)
-        stride = max(int(network.stride.max()), 32)
+        stride = networks.input_stride(network)
         height, width = (
             math.ceil(side / stride) * stride for side in ([imgsz] * 2 if isinstance(imgsz, int) else imgsz)
         )

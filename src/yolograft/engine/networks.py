@@ -20,6 +20,7 @@ from yolograft.graph.writing import graph_to_dict
 
 Network = Any  # a tasks.BaseModel
 
+MIN_STRIDE = 32  # a backbone goes that deep even where no head reads it
 _INHERITED = ("names", "args", "nc", "kpt_names", "pt_path", "transforms")
 # In order: a head's class may derive from one further down.
 _NETWORK_FOR_HEAD = (
@@ -62,6 +63,11 @@ def parse_and_stamp(graph: Graph, verbose: bool) -> tuple[nn.Sequential, list[in
 def is_ours(network: Any) -> bool:
     """Whether our builder made `network`. It is then stored in our format, and folded by us."""
     return hasattr(getattr(network, "model", None), "is_ours")
+
+
+def input_stride(network: Network) -> int:
+    """Return the number that an image's sides have to be multiples of."""
+    return max(int(network.stride.max()), MIN_STRIDE)
 
 
 def graph_of(network: Network) -> Graph:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,8 +14,8 @@ import psutil
 
 from yolograft.study.jobs import Job, Outcome
 from yolograft.study.launcher import Launcher
+from yolograft.threads import MAX_THREADS, usable_cores
 
-_MAX_THREADS = 8
 _USABLE_MEMORY = 0.8
 
 OnFraction = Callable[[float], None]
@@ -52,11 +51,7 @@ def choose_layout(devices: list[str], runs: int, run_bytes: int, jobs: int, thre
         size = jobs or len(devices)
     size = max(min(size, runs), 1)
     share = max(cores // size, 1)  # one thread more than there are cores makes every run many times slower
-    return Layout(list(islice(cycle(devices), size)), min(threads or _MAX_THREADS, share))
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return Layout(list(islice(cycle(devices), size)), min(threads or MAX_THREADS, share))
 
 
 @contextmanager

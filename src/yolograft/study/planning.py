@@ -14,7 +14,7 @@ from torch import nn
 
 from yolograft import threads
 from yolograft.blocks.plugins import load_block_files
-from yolograft.engine import exports, folding, freshness, structure
+from yolograft.engine import exports, folding, freshness, networks, structure
 from yolograft.engine.fast.compatibility import suits_fast_paths
 from yolograft.engine.inventory import Inventory, take_inventory
 from yolograft.engine.model import YOLO
@@ -161,7 +161,7 @@ def _check(plan: Plan, variant: Variant, start: YOLO) -> list[str]:
     network, graph, task, imgsz = start.model, variant.graph, plan.task, plan.settings["imgsz"]
     if start.task != task:
         raise refusal(f"the task is {start.task}, and the model's is {task}. Their scores cannot be compared.")
-    if imgsz % (stride := max(int(network.stride.max()), 32)):
+    if imgsz % (stride := networks.input_stride(network)):
         raise refusal(f"the stride is {stride}, and imgsz must be a multiple of it, which {imgsz} is not.")
     faults = [
         *structure.dead_rows(graph),

@@ -14,11 +14,10 @@ from ultralytics.nn.modules import DFL
 
 from yolograft.engine import exports, samples
 from yolograft.engine.fast.precision import overriding
-from yolograft.engine.networks import Network
+from yolograft.engine.networks import Network, input_stride
 from yolograft.weights.change import tensors_in
 
 Graph = Any  # an openvino.Model
-MIN_STRIDE = 32  # a backbone goes that deep even where no head reads it
 _CONVERTING = threading.Lock()  # it silences the log for the whole process, and must put back what it found
 
 
@@ -79,6 +78,6 @@ def _for_tracing(network: Network) -> Network:
 
 
 def _probe(network: Network, rows: int, columns: int) -> Tensor:
-    cell = max(int(network.stride.max()), MIN_STRIDE)
+    cell = input_stride(network)
     images = samples.photographs(network.yaml.get("channels", 3), cell * max(rows, columns))
     return images[:, :, : cell * rows, : cell * columns].contiguous()

@@ -18,6 +18,7 @@ from yolograft.engine.fast.compatibility import suits_any_shape
 from yolograft.engine.fast.exporting import ANY_SHAPE
 from yolograft.engine.fast.openvino_runner import OpenVINORunner
 from yolograft.engine.fast.torch_prediction import TorchPredictor
+from yolograft.engine.networks import MIN_STRIDE
 from yolograft.threads import is_fast, thread_limit
 
 LONG_SOURCE = 300  # images or frames; converting a checkpoint takes as long as about 200 gain by it
@@ -54,7 +55,7 @@ class FastPredictor(TorchPredictor):
     def pre_transform(self, im: list[Any]) -> list[Any]:
         if not (self._for_export and self.args.rect and not self.scale_fill and len({x.shape for x in im}) == 1):
             return super().pre_transform(im)
-        letterbox = LetterBox(self.imgsz, auto=True, stride=max(self.model.stride, openvino_graphs.MIN_STRIDE))
+        letterbox = LetterBox(self.imgsz, auto=True, stride=max(self.model.stride, MIN_STRIDE))
         return [letterbox(image=image) for image in im]
 
     def preprocess(self, im: Any) -> Tensor:
