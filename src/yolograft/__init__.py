@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from yolograft.errors import YolograftError
     from yolograft.graph.edits import Insert, Remove, Replace, Rewire
     from yolograft.study.ablation import ablate
-    from yolograft.study.planning import plan_study
+    from yolograft.study.plan.planning import plan_study
 
 __version__ = "0.1.0"
 __all__ = ["YOLO", "Insert", "Remove", "Replace", "Rewire", "YolograftError", "ablate", "block", "plan_study"]
@@ -28,7 +28,7 @@ _HOMES = {
     "YolograftError": "errors",
     "ablate": "study.ablation",
     "block": "blocks.registry",
-    "plan_study": "study.planning",
+    "plan_study": "study.plan.planning",
     **dict.fromkeys(("Insert", "Remove", "Replace", "Rewire"), "graph.edits"),
 }
 
@@ -41,7 +41,7 @@ def __getattr__(name: str) -> Any:
 
 def restore_model(record: dict[str, Any]) -> Any:
     """Rebuild a stored network. Checkpoints name this function, so it never moves."""
-    return import_module("yolograft.engine.records").from_record(record)
+    return import_module("yolograft.engine.storage.records").from_record(record)
 
 
 _autoload.after_import("ultralytics.nn.tasks", lambda: import_module("yolograft.engine.hooks").install())

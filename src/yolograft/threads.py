@@ -9,7 +9,6 @@ import time
 
 import psutil
 
-FAST_VARIABLE = "YOLOGRAFT_FAST"
 MAX_THREADS = 8  # Ultralytics' own limit
 _WINDOW_SECONDS = 1.5  # long enough that a brief burst elsewhere changes nothing
 
@@ -22,11 +21,6 @@ def forget_ultralytics_default() -> None:
     """Torch has read the variable by now, and a child process would take it for the user's wish."""
     if not _ASKED_FOR:
         os.environ.pop("OMP_NUM_THREADS", None)
-
-
-def is_fast() -> bool:
-    """Whether the fast paths are on. YOLOGRAFT_FAST=0 turns all of them off."""
-    return os.environ.get(FAST_VARIABLE, "1").lower() not in ("0", "false", "no", "off")
 
 
 class _IdleCores:

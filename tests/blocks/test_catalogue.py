@@ -11,9 +11,9 @@ from ultralytics.nn.modules import Conv
 from yolograft import YOLO, Replace, YolograftError, blocks
 from yolograft.blocks.hornet.global_filter import filter_by_fft, filter_by_products
 from yolograft.cli.graft import parse_edit
-from yolograft.engine.builder import Builder
-from yolograft.engine.grafting import edit_graph
-from yolograft.engine.graphs import load_graph
+from yolograft.engine.building.builder import Builder
+from yolograft.engine.building.graphs import load_graph
+from yolograft.engine.grafts.grafting import edit_graph
 from yolograft.inspect.catalogue_page import catalogue_page
 from yolograft.inspect.check import check
 from yolograft.inspect.listing import list_blocks

@@ -8,14 +8,15 @@ from torch import nn
 
 from yolograft import YOLO
 from yolograft.blocks import registry
-from yolograft.engine import exports, stock_blocks
-from yolograft.engine.builder import inputs_of
+from yolograft.engine.building import stock_blocks
+from yolograft.engine.building.builder import inputs_of
+from yolograft.engine.building.networks import graph_of
 from yolograft.engine.fast import cpu
 from yolograft.engine.fast.compatibility import suits_fast_paths
 from yolograft.engine.fast.packed import packed_convolutions
 from yolograft.engine.fast.precision import in_bfloat16
-from yolograft.engine.networks import graph_of
-from yolograft.engine.samples import row_outputs
+from yolograft.engine.probing import exports
+from yolograft.engine.probing.samples import row_outputs
 from yolograft.inspect.check import check
 from yolograft.weights.folding import fold_blocks
 

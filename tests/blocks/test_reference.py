@@ -9,7 +9,7 @@ from yolograft.blocks import GCBlock, GnConv
 from yolograft.blocks.ohem import ohem_cross_entropy
 from yolograft.blocks.yolov13.attention import AreaAttention
 from yolograft.blocks.yolov13.hypergraph import Hypergraph
-from yolograft.engine.samples import row_outputs
+from yolograft.engine.probing.samples import row_outputs
 from yolograft.weights.folding import fold_blocks
 
 from support import DATA, error

@@ -17,9 +17,10 @@ from ultralytics.nn import tasks
 from ultralytics.utils import ROOT
 
 from yolograft import YOLO
-from yolograft.engine import arguments, catalogue, guards, hooks, networks, seams
-from yolograft.engine.builder import parse_graph
-from yolograft.engine.graphs import canonical, load_graph
+from yolograft.engine import guards, hooks, seams
+from yolograft.engine.building import arguments, catalogue, networks
+from yolograft.engine.building.builder import parse_graph
+from yolograft.engine.building.graphs import canonical, load_graph
 from yolograft.engine.runs.checkpointing import CheckpointingTrainer
 from yolograft.engine.trainer import GraftTrainer
 from yolograft.weights.carry import shapes_of
@@ -91,7 +92,7 @@ def test_installing_twice_changes_nothing():
     [
         "import yolograft, sys; assert 'torch' not in sys.modules; from ultralytics import YOLO",
         "from ultralytics import YOLO; import yolograft",
-        "import yolograft.engine.builder; from ultralytics import YOLO",
+        "import yolograft.engine.building.builder; from ultralytics import YOLO",
     ],
 )
 def test_the_order_of_imports_does_not_matter(imports):

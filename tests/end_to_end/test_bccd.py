@@ -3,7 +3,8 @@
 import pytest
 
 from yolograft import YOLO, Replace, Rewire
-from yolograft.engine import exports, fitting
+from yolograft.engine.grafts import fitting
+from yolograft.engine.probing import exports
 
 from support import YOLO26_BCCD, YOLOV13_BCCD
 

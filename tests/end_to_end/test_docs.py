@@ -7,7 +7,8 @@ import pytest
 
 import yolograft
 from yolograft import YOLO
-from yolograft.engine import exports, fitting
+from yolograft.engine.grafts import fitting
+from yolograft.engine.probing import exports
 
 from support import QUICK, ROOT, as_if_trained, write
 

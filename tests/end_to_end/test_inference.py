@@ -8,7 +8,7 @@ from ultralytics.nn.autobackend import AutoBackend
 
 from yolograft import YOLO, YolograftError
 from yolograft.cli.main import main
-from yolograft.engine import exports
+from yolograft.engine.probing import exports
 
 from support import MIXED, as_if_trained, error, images, write
 

@@ -10,12 +10,12 @@ from torch import nn
 from yolograft import YOLO, YolograftError, zoo
 from yolograft.blocks import GCBlock, InputNorm
 from yolograft.blocks.ohem import ohem_cross_entropy
-from yolograft.engine import exports
-from yolograft.engine.grafting import edit_graph
-from yolograft.engine.graphs import load_graph
+from yolograft.engine.building.graphs import load_graph
+from yolograft.engine.grafts.grafting import edit_graph
+from yolograft.engine.probing import exports
 from yolograft.inspect.check import check
-from yolograft.study.file import read_study
-from yolograft.study.recipes import recipes_of
+from yolograft.study.plan.file import read_study
+from yolograft.study.plan.recipes import recipes_of
 
 from support import QUICK, ROOT, as_if_trained, count, error, images, scores, write
 from support.gcnet import authors_case, narrow_gcnet

@@ -14,7 +14,8 @@ from ultralytics.utils import ROOT, SETTINGS, YAML, plotting
 
 from yolograft import YOLO, YolograftError
 from yolograft.cli.main import main
-from yolograft.engine import exports, fonts
+from yolograft.engine.probing import exports
+from yolograft.engine.process import fonts
 from yolograft.inspect.cost import measure
 
 from support import CLEAN, QUICK, Payload, interrupted, write

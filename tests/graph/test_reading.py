@@ -10,7 +10,7 @@ from torch import nn
 from ultralytics.nn.modules import Conv
 
 from yolograft import YOLO, YolograftError
-from yolograft.engine.graphs import load_graph
+from yolograft.engine.building.graphs import load_graph
 from yolograft.graph.names import scale_in_name
 
 from support import CLEAN, DATA, MIXED, count, mutated, write

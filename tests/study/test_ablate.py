@@ -24,12 +24,12 @@ import pytest
 
 from yolograft import YOLO, ablate, plan_study
 from yolograft.cli.main import main
-from yolograft.study import cluster, launcher
 from yolograft.study.errors import StudyError
-from yolograft.study.folder import holding
-from yolograft.study.machine import Layout, local_pool
 from yolograft.study.report import tables
 from yolograft.study.report.writing import OUTPUTS
+from yolograft.study.run import cluster, launcher
+from yolograft.study.run.folder import holding
+from yolograft.study.run.machine import Layout, local_pool
 
 from support import write
 from support.studies import TINY, TRAINING, TROUBLE, command, is_gone, stalled_run, wait_for

@@ -5,7 +5,7 @@ import pytest
 
 from yolograft import YOLO, plan_study
 from yolograft.cli.main import main
-from yolograft.study import demo
+from yolograft.study.demo import steps
 
 from support import write
 
@@ -26,9 +26,9 @@ def test_each_label_is_the_outline_of_its_shape(drawn):
 
 def test_the_demo_goes_from_nothing_to_a_report_and_a_folded_export(monkeypatch, capsys):
     """Scaled down, and with its own study only planned."""
-    monkeypatch.setattr(demo, "_IMAGES", {"train": 8, "val": 2, "test": 2})
-    monkeypatch.setitem(demo._TRAINING, "epochs", 1)
-    full, planned = demo.ablate, []
+    monkeypatch.setattr(steps, "_IMAGES", {"train": 8, "val": 2, "test": 2})
+    monkeypatch.setitem(steps._TRAINING, "epochs", 1)
+    full, planned = steps.ablate, []
 
     def shortened(study, *arguments, **options):
         planned.extend(each.name for each in plan_study(study).variants)
@@ -38,7 +38,7 @@ def test_the_demo_goes_from_nothing_to_a_report_and_a_folded_export(monkeypatch,
         write(study, "\n".join(kept).replace("seeds: 3", "seeds: 1").replace("epochs: 3", "epochs: 1"))
         return full(study, *arguments, jobs=1, **options)
 
-    monkeypatch.setattr(demo, "ablate", shortened)
+    monkeypatch.setattr(steps, "ablate", shortened)
     assert main(["demo", "out=演示 1"]) == 0
     *_, report, export = capsys.readouterr().out.splitlines()
     assert planned == ["baseline", "gcblock", "gnconv", "gcblock + gnconv"]

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from yolograft import YOLO, plan_study
-from yolograft.engine import pairing, settings
-from yolograft.study.training import starting_model
-from yolograft.study.user_code import unpack
+from yolograft.engine.studies import pairing, settings
+from yolograft.study.run.training import starting_model
+from yolograft.study.run.user_code import unpack
 
 from support import QUICK, as_if_trained, write
 from support.shapes import draw_data_set

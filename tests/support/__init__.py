@@ -84,7 +84,7 @@ def error(actual, expected):
 
 @cache
 def images():
-    from yolograft.engine.samples import photographs
+    from yolograft.engine.probing.samples import photographs
 
     return photographs(size=128)
 

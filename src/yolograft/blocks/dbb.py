@@ -12,7 +12,7 @@ from torch.nn import functional
 from yolograft.blocks.activation import make_activation
 from yolograft.blocks.algebra import Affine
 from yolograft.blocks.conv import ConvNorm
-from yolograft.blocks.paths import fits, silence, single_path, take_over
+from yolograft.blocks.paths import fits, silence, single_path, subsampled, take_over
 from yolograft.blocks.registry import block
 from yolograft.blocks.sizes import require_odd
 
@@ -121,8 +121,8 @@ class DiverseBranchBlock(nn.Module):
         if self.dbb_reparam is not None:
             return self.act(self.dbb_reparam(x))
         outputs = [self.dbb_origin(x), self.dbb_avg(x), self.dbb_1x1_kxk(x)]
-        if self.dbb_1x1 is not None:  # sliced and not strided, for the reason given in GCBlock
-            outputs.append(self.dbb_1x1(x[..., :: self.stride, :: self.stride]))
+        if self.dbb_1x1 is not None:
+            outputs.append(self.dbb_1x1(subsampled(x, self.stride)))
         return self.act(reduce(add, outputs))
 
     def reparameterize(self) -> None:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from yolograft.blocks.activation import make_activation
 from yolograft.blocks.algebra import Affine
 from yolograft.blocks.conv import ConvNorm, PaddingMode
-from yolograft.blocks.paths import Path, fits, merge_paths, silence, single_path
+from yolograft.blocks.paths import Path, fits, merge_paths, silence, single_path, subsampled
 from yolograft.blocks.registry import block
 
 PAPER = "Golden Cudgel Network, arXiv 2503.03325"
@@ -85,8 +85,7 @@ class GCBlock(nn.Module):
         return self.act(reduce(add, (self._run(path, x) for path in self.paths().values())))
 
     def _run(self, path: nn.Module, x: Tensor) -> Tensor:
-        # Slicing is the same function as a strided 1×1, whose channels-last backward corrupts the heap in torch 2.14.
-        return path(x[..., :: self.stride, :: self.stride] if path is self.path_1x1 and self.stride > 1 else x)
+        return path(subsampled(x, self.stride) if path is self.path_1x1 else x)
 
     def _affine(self, path: nn.Module) -> Affine:
         if isinstance(path, Path):

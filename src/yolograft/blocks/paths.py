@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from yolograft.blocks.algebra import Affine, precise
 from yolograft.blocks.conv import ConvNorm
@@ -53,6 +54,15 @@ class Path(nn.Sequential):
         gain = _gain_for(first.bn.eps, old)
         _set(first.bn, precise(old.running_mean), variance, gain=1.0, shift=0.0)
         _set(second.bn, 0.0, standardised, gain * (standardised + second.bn.eps).sqrt(), precise(old.bias))
+
+
+def subsampled(x: Tensor, stride: int) -> Tensor:
+    """Return the pixels that a 1×1 convolution with `stride` would read.
+
+    In channels-last, that convolution's backward pass corrupts the heap in torch 2.14. And the gradient of a slice
+    leaves that layout, which slows every layer before it.
+    """
+    return functional.avg_pool2d(x, 1, stride) if stride > 1 else x
 
 
 def fits(source: Trained, conv: nn.Conv2d) -> bool:

@@ -3,8 +3,8 @@
 from yolograft.cli.options import Options
 from yolograft.cli.watching import watching
 from yolograft.errors import YolograftError
-from yolograft.study.file import read_study
-from yolograft.study.recipes import recipes_of
+from yolograft.study.plan.file import read_study
+from yolograft.study.plan.recipes import recipes_of
 
 
 def run(words: list[str]) -> int:
@@ -18,7 +18,7 @@ def run(words: list[str]) -> int:
     from yolograft.blocks.plugins import load_block_files
     from yolograft.cli.verdicts import print_results
     from yolograft.study.ablation import ablate, folder_for
-    from yolograft.study.planning import plan_study
+    from yolograft.study.plan.planning import plan_study
 
     load_block_files(options.block_files)
     with watching() as (say, on_progress):

@@ -6,7 +6,7 @@ from typing import Any
 from yolograft.blocks.plugins import load_block_files
 from yolograft.cli.options import Options
 from yolograft.cli.printing import show
-from yolograft.engine import catalogue
+from yolograft.engine.building import catalogue
 from yolograft.inspect.catalogue_page import catalogue_page
 from yolograft.inspect.listing import list_blocks
 

@@ -6,7 +6,7 @@ from yolograft.cli.options import Options
 from yolograft.cli.verdicts import print_results
 from yolograft.cli.watching import watching
 from yolograft.errors import YolograftError
-from yolograft.study.demo import STUDY_FOLDER, demo
+from yolograft.study.demo.steps import STUDY_FOLDER, demo
 
 
 def run(words: list[str]) -> int:

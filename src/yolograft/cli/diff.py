@@ -4,8 +4,8 @@ from typing import Any
 
 from yolograft.cli.options import Options
 from yolograft.cli.printing import giga, print_table, show
-from yolograft.engine.command import log_to_stderr
 from yolograft.engine.model import YOLO
+from yolograft.engine.process.log import log_to_stderr
 from yolograft.inspect.diff import change_lines, diff
 
 

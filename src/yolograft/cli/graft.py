@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from yolograft.cli.options import Options
-from yolograft.engine import grafting, graphs, saving
+from yolograft.engine.building import graphs
+from yolograft.engine.grafts import grafting
 from yolograft.engine.model import YOLO
+from yolograft.engine.storage import saving
 from yolograft.errors import YolograftError
 from yolograft.graph import text
 from yolograft.graph.edits import Edit, Insert, Remove, Replace, Rewire

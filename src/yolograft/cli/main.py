@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from contextlib import nullcontext, redirect_stdout
 from importlib import import_module
 
 import yolograft
+from yolograft import console
 from yolograft.errors import YolograftError
 
 HELP = """\
@@ -63,9 +63,7 @@ _MISTAKES = (YolograftError, OSError, SyntaxError, ValueError, TypeError, Assert
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # a console may lack a character of a name
+    console.replace_missing_characters()
     if not words or words[0] == "help" or {"-h", "--help"} & set(words):
         print(HELP, end="")
         return 0

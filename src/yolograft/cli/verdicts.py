@@ -17,7 +17,7 @@ def print_results(results: dict[str, Any], out: Path) -> int:
     """Return the command's exit code, which is 1 if a run failed."""
     print(f"\n{wording.caption(results)}")
     rows, names = tables.summary_rows(results), {each["name"] for each in results["variants"]}
-    for headers, shown in zip(_COLUMNS, (rows, [row for row in rows if row[0] in names]), strict=True):
+    for headers, shown in zip(_COLUMNS, (rows, [row for row in rows if row.label in names]), strict=True):
         columns = [*map(tables.HEADERS.index, headers)]
         numeric = [place for place, column in enumerate(columns) if column in tables.NUMERIC]
         print()

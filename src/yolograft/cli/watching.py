@@ -11,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from yolograft.cli.printing import plain_console
-from yolograft.study.progress import OnProgress, Progress, Say
+from yolograft.study.run.progress import OnProgress, Progress, Say
 
 _LINE_SECONDS = 60
 

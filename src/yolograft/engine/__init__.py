@@ -3,7 +3,7 @@
 from yolograft import threads  # noqa: F401 (first, because it reads a variable that Ultralytics sets)
 
 # isort: split
-from yolograft.engine import offline
+from yolograft.engine.process import offline
 
 offline.import_ultralytics()
 

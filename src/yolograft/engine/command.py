@@ -1,14 +1,12 @@
 """Ultralytics' own command line, run with yolograft.YOLO."""
 
-import logging
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import contextmanager
 from typing import Any
 
 import ultralytics
 from ultralytics.cfg import MODES, TASKS, entrypoint, merge_equals_args, smart_value
-from ultralytics.utils import LOGGER
 
 from yolograft.engine import seams
 from yolograft.engine.model import YOLO, settings_in
@@ -69,14 +67,3 @@ def _for_training(words: dict[str, str], in_file: dict[str, Any]) -> list[str]:
     if file := resuming.checkpoint_asked_for(given, given.get("model")):
         added.update(model=file, resume=file)
     return [f"{key}={value}" for key, value in added.items()]
-
-
-@contextmanager
-def log_to_stderr() -> Iterator[None]:
-    """Keep standard output for a command's result, so that JSON can be piped."""
-    with redirect_stdout(sys.stderr), ExitStack() as stack:
-        for handler in LOGGER.handlers:
-            if isinstance(handler, logging.StreamHandler):
-                stack.callback(handler.setStream, handler.stream)
-                handler.setStream(sys.stderr)
-        yield

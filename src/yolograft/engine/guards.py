@@ -9,9 +9,11 @@ from typing import Any
 from ultralytics.data.base import BaseDataset
 from ultralytics.data.utils import IMG_FORMATS
 
-from yolograft import threads
-from yolograft.engine import console, flops, fonts, offline, seams
+from yolograft import console, threads
+from yolograft.engine import seams
 from yolograft.engine.data import datasets, folders, images, locating
+from yolograft.engine.probing import flops
+from yolograft.engine.process import fonts, offline
 from yolograft.engine.runs import checkpointing, half_precision
 
 # These act only on calls that come through yolograft.YOLO.

@@ -10,20 +10,12 @@ import torch
 from ultralytics.nn import tasks
 
 import yolograft
-from yolograft.engine import (
-    checkpoints,
-    folding,
-    graphs,
-    layers,
-    loading,
-    networks,
-    origins,
-    records,
-    seams,
-    stamps,
-    workers,
-)
-from yolograft.engine.networks import Network
+from yolograft.engine import seams
+from yolograft.engine.building import folding, graphs, layers, networks, origins, stamps
+from yolograft.engine.building.networks import Network
+from yolograft.engine.grafts import loading
+from yolograft.engine.process import workers
+from yolograft.engine.storage import checkpoints, records
 from yolograft.graph.reading import graph_from_dict
 from yolograft.graph.writing import graph_to_dict
 

@@ -16,31 +16,22 @@ from ultralytics.utils.torch_utils import is_qat
 
 from yolograft import zoo
 from yolograft.blocks.plugins import BlockFiles, load_block_files
-from yolograft.engine import (
-    exports,
-    folding,
-    freshness,
-    gcnet_weights,
-    grafting,
-    graphs,
-    guards,
-    networks,
-    saving,
-    seams,
-    stamps,
-    starting,
-    workers,
-)
-from yolograft.engine.checkpoints import LooseTensors, as_weights
+from yolograft.engine import guards, seams
+from yolograft.engine.building import folding, graphs, networks, stamps
+from yolograft.engine.building.networks import Network
 from yolograft.engine.data.locating import require_data
 from yolograft.engine.fast import cpu, exporting
 from yolograft.engine.fast.compatibility import layout_arguments
 from yolograft.engine.fast.prediction import FastPredictor
 from yolograft.engine.fast.validation import FastValidator
+from yolograft.engine.grafts import freshness, grafting, starting
 from yolograft.engine.mixins import mixed
-from yolograft.engine.networks import Network
 from yolograft.engine.predictor import SafePredictor
+from yolograft.engine.probing import exports
+from yolograft.engine.process import workers
 from yolograft.engine.runs import optimising, resuming
+from yolograft.engine.storage import gcnet_weights, saving
+from yolograft.engine.storage.checkpoints import LooseTensors, as_weights
 from yolograft.engine.trainer import check_before_training, trainer_for
 from yolograft.engine.validator import SafeValidator
 from yolograft.errors import CheckpointError

@@ -7,12 +7,16 @@ from typing import Any
 
 from ultralytics.utils import LOGGER
 
-from yolograft.engine import fonts, freshness, guards, loading, networks, offline, seams, stamps, structure
+from yolograft.engine import guards, seams
+from yolograft.engine.building import networks, stamps
+from yolograft.engine.building.networks import Network
 from yolograft.engine.data.checking import DataCheckingTrainer
 from yolograft.engine.fast.training import FastTrainer
+from yolograft.engine.grafts import freshness, loading
+from yolograft.engine.grafts.pacing import PacingTrainer
 from yolograft.engine.mixins import mixed
-from yolograft.engine.networks import Network
-from yolograft.engine.pacing import PacingTrainer
+from yolograft.engine.probing import structure
+from yolograft.engine.process import fonts, offline
 from yolograft.engine.runs.checkpointing import CheckpointingTrainer
 from yolograft.engine.runs.divergence import DivergenceTrainer
 from yolograft.engine.runs.optimising import OptimisingTrainer

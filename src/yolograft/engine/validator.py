@@ -5,9 +5,10 @@ from __future__ import annotations
 from contextlib import ExitStack
 from typing import Any
 
-from yolograft.engine import fonts, offline, seams
+from yolograft.engine import seams
 from yolograft.engine.data import audit, problems
 from yolograft.engine.mixins import Mixin
+from yolograft.engine.process import fonts, offline
 
 
 class SafeValidator(Mixin):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +54,11 @@ _SETTINGS: dict[str, Rule] = {
 _STRUCTURE = ("backbone", "head", "scales")
 
 
-def read_graph(path: Path, asked_as: str | Path, say: Callable[[str], None]) -> Graph:
-    """Read the file at `path`. `asked_as` is the name that the user gave, which may hold a scale letter."""
+def read_graph(path: Path, asked_as: str | Path, say: Callable[[str], None], usual_scale: str = "") -> Graph:
+    """Read the file at `path`. `asked_as` is the name that the user gave, which may hold a scale letter.
+
+    Where neither names a scale, it is `usual_scale` if the file has that one, and otherwise the smallest.
+    """
     values = text.parse(text.read_text(path), path.name)
     if not isinstance(values, dict):
         raise GraphError(f"{path.name} is not a model file: it needs the keys nc, backbone and head.")
@@ -67,6 +71,8 @@ def read_graph(path: Path, asked_as: str | Path, say: Callable[[str], None]) -> 
     values["scale"], values["yaml_file"] = named or written, str(asked_as)
     graph = graph_from_dict(values)
     if len(graph.scales) > 1 and not values["scale"]:
+        if usual_scale in graph.scales:
+            return replace(graph, scale=usual_scale)
         say(f"{graph.name} names no scale, so it is built at the smallest, {graph.scale}. Add 'scale: s' for another.")
     return graph
 

@@ -6,9 +6,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from yolograft.engine import exports, folding, freshness, networks, structure
+from yolograft.engine.building import folding, networks
+from yolograft.engine.building.networks import Network
+from yolograft.engine.grafts import freshness
 from yolograft.engine.model import YOLO
+from yolograft.engine.probing import exports, structure
 from yolograft.errors import YolograftError
+from yolograft.graph.value import Graph
 from yolograft.graph.writing import describe
 from yolograft.inspect import cost
 from yolograft.inspect.numerics import numerical_faults
@@ -23,17 +27,11 @@ def check(model: YOLO, imgsz: int = 640, formats: Sequence[str] | None = None) -
         assert not check(YOLO("my.yaml"))["faults"]
     """
     if formats is None:
-        formats = ["torchscript" if exports.missing_packages("onnx") else "onnx"]
+        formats = [exports.usual_format()]
     for name in set(formats) - set(exports.CHECKED_FORMATS):
         raise YolograftError(f"check cannot try export={name}. It tries {', '.join(exports.CHECKED_FORMATS)} or none.")
     graph, network = model.graph, folding.training_form(model.model)
     costs = cost.measure(network, imgsz)
-    with networks.seeded(0):
-        faults = [
-            *structure.dead_rows(graph),
-            *structure.starved_parameters(network, graph),
-            *numerical_faults(network, graph, freshness.is_untrained(network), formats),
-        ]
     rows = [
         {
             "row": index,
@@ -52,5 +50,15 @@ def check(model: YOLO, imgsz: int = 640, formats: Sequence[str] | None = None) -
         "rows": rows,
         **asdict(costs.total),
         "exports": list(formats),
-        "faults": [fault._asdict() for fault in faults],
+        "faults": [fault._asdict() for fault in faults_in(network, graph, formats)],
     }
+
+
+def faults_in(network: Network, graph: Graph, formats: Sequence[str] = ()) -> list[structure.Fault]:
+    """`network` is in training form, and `formats` are the exports to try."""
+    with networks.seeded(0):
+        return [
+            *structure.dead_rows(graph),
+            *structure.starved_parameters(network, graph),
+            *numerical_faults(network, graph, freshness.is_untrained(network), formats),
+        ]

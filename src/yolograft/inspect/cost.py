@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from yolograft.engine import folding, networks
-from yolograft.engine.builder import count_parameters, shape_of
-from yolograft.engine.flops import count_rows
-from yolograft.engine.networks import Network
+from yolograft.engine.building import folding, networks
+from yolograft.engine.building.builder import count_parameters, shape_of
+from yolograft.engine.building.networks import Network
+from yolograft.engine.probing.flops import count_rows
 from yolograft.errors import YolograftError
 from yolograft.graph.value import Shape
 

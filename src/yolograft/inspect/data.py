@@ -32,16 +32,19 @@ def check_data(dataset: str | Path, task: str | None = None) -> dict[str, Any]:
         "file": str(dataset),
         "task": task,
         "names": list(data["names"].values()),
-        "unit": "images"
-        if task == "classify"
-        else "pixels"
-        if task == "semantic" and data.get("masks_dir")
-        else "objects",
+        "unit": _unit(task, data),
         "splits": {split: _summary(result, data["nc"]) for split, result in surveys.items()},
         "faults": [_plain(problem) for problem in problems if problem.is_fault],
         "advice": advice(problems),
         "warnings": [_plain(problem) for problem in problems if not problem.is_fault],
     }
+
+
+def _unit(task: str, data: dict[str, Any]) -> str:
+    """Return what a class is counted in."""
+    if task == "classify":
+        return "images"
+    return "pixels" if task == "semantic" and data.get("masks_dir") else "objects"
 
 
 def _summary(result: Survey, classes: int) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, replace
 from typing import Any
 
-from yolograft.engine import arguments, catalogue, folding
+from yolograft.engine.building import arguments, catalogue, folding
 from yolograft.engine.model import YOLO
 from yolograft.graph.alignment import align, is_rewired
 from yolograft.graph.rows import thawed

@@ -5,8 +5,8 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
-from yolograft.engine import catalogue
-from yolograft.engine.catalogue import Entry
+from yolograft.engine.building import catalogue
+from yolograft.engine.building.catalogue import Entry
 
 
 def list_blocks() -> list[dict[str, Any]]:

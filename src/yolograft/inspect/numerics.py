@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 from torch.optim.swa_utils import update_bn
 
-from yolograft.engine import exports, folding, samples, structure
-from yolograft.engine.builder import inputs_of
-from yolograft.engine.layers import probe
-from yolograft.engine.networks import Network
-from yolograft.engine.row_exports import unexportable_row
-from yolograft.engine.structure import Fault
+from yolograft.engine.building import folding
+from yolograft.engine.building.builder import inputs_of
+from yolograft.engine.building.layers import probe
+from yolograft.engine.building.networks import Network
+from yolograft.engine.probing import exports, samples, structure
+from yolograft.engine.probing.row_exports import unexportable_row
+from yolograft.engine.probing.structure import Fault
 from yolograft.graph.value import Graph
 from yolograft.weights.change import relative_change, tensors_in
 

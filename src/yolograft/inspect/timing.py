@@ -19,10 +19,12 @@ import numpy as np
 import psutil
 import torch
 
-from yolograft import threads
-from yolograft.engine import exports, folding, samples
+from yolograft.engine.building import folding, networks
 from yolograft.engine.fast.compatibility import suits_fast_paths
+from yolograft.engine.fast.switch import FAST_VARIABLE, is_fast
 from yolograft.engine.model import YOLO
+from yolograft.engine.probing import exports, samples
+from yolograft.engine.process.log import quiet
 from yolograft.errors import YolograftError
 from yolograft.inspect import cost
 
@@ -76,7 +78,7 @@ def network_latencies(
 
     NMS is left out, because its time depends on what is found.
     """
-    image = _photograph(imgsz, models[0].model.yaml.get("channels", 3) if models else 3)
+    image = _photograph(imgsz, networks.input_channels(models[0].model) if models else 3)
 
     def seconds(model: YOLO) -> float:
         (result,) = model.predict(image, imgsz=imgsz, device=device, save=False, verbose=False)
@@ -84,9 +86,9 @@ def network_latencies(
 
     # A user's block takes no fast path. Beside models that did, it would look slower than it is.
     alike = all(suits_fast_paths(model.model) for model in models)
-    with patch.dict(os.environ, {} if alike else {threads.FAST_VARIABLE: "0"}):
+    with patch.dict(os.environ, {} if alike else {FAST_VARIABLE: "0"}):
         timed = _after_warming_up(lambda: [*map(seconds, models)], rounds)
-        return [_latency(each) for each in timed], threads.is_fast()
+        return [_latency(each) for each in timed], is_fast()
 
 
 def _after_warming_up(time_each: Callable[[], list[float]], rounds: int) -> list[tuple[float, ...]]:
@@ -116,13 +118,13 @@ def _prepare(name: str, model: YOLO, runtimes: Sequence[str], imgsz: int, folder
 
 @cache
 def _loaded(job: _Job) -> tuple[YOLO, np.ndarray]:
-    with exports.quiet():
+    with quiet():
         return YOLO(job.file, blocks=job.blocks), _photograph(job.imgsz)
 
 
 def _seconds(job: _Job) -> float:
     model, image = _loaded(job)
-    with exports.quiet():
+    with quiet():
         began = time.perf_counter()
         model.predict(image, imgsz=job.imgsz, device=job.device or None, verbose=False)  # it waits for a GPU
         return time.perf_counter() - began

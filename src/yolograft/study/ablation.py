@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from yolograft import threads
-from yolograft.engine import scoring
-from yolograft.engine.inventory import take_inventory
+from yolograft.engine.studies import scoring
+from yolograft.engine.studies.inventory import take_inventory
 from yolograft.inspect.diff import change_lines
-from yolograft.study import cluster
 from yolograft.study.errors import StudyError
-from yolograft.study.file import Source
-from yolograft.study.folder import holding
-from yolograft.study.jobs import read_record
-from yolograft.study.placement import Placement
-from yolograft.study.planning import Plan, plan_study
-from yolograft.study.progress import OnProgress, Say, Tracker, duration
+from yolograft.study.plan.file import Source
+from yolograft.study.plan.planning import Plan, plan_study
 from yolograft.study.report.writing import OUTPUTS, write_report
-from yolograft.study.running import estimate_seconds, run_all
+from yolograft.study.run import cluster
+from yolograft.study.run.folder import holding
+from yolograft.study.run.jobs import read_record
+from yolograft.study.run.placement import Placement
+from yolograft.study.run.progress import OnProgress, Say, Tracker, duration
+from yolograft.study.run.running import estimate_seconds, run_all
 
 _CHANGES_SHOWN = 3
 

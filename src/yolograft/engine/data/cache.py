@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from ultralytics.utils import NUM_THREADS, TQDM
 
 from yolograft.engine.data.problems import Problem
-from yolograft.weights.files import write_whole
+from yolograft.files import write_whole
 
 CACHE_VARIABLE = "YOLOGRAFT_CACHE"
 _VERSION = 2  # goes up whenever a reader's result changes

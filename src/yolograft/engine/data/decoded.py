@@ -13,7 +13,7 @@ import numpy as np
 from ultralytics.utils import LOGGER, NUM_THREADS, TQDM
 
 from yolograft.engine.data import cache
-from yolograft.weights.files import replacing
+from yolograft.files import replacing
 
 _SAMPLED = 30
 _HEADROOM = 1.2

@@ -9,9 +9,9 @@ from typing import Any
 
 from ultralytics.nn.autobackend import check_class_names
 
+from yolograft.engine.building.graphs import LIMITS
 from yolograft.engine.data.problems import SKIP_KEY
 from yolograft.engine.data.punctuation import WIDE_COMMA, mend
-from yolograft.engine.graphs import LIMITS
 from yolograft.errors import DataError, GraphError, closest
 from yolograft.graph import text
 from yolograft.graph.reading import Rule

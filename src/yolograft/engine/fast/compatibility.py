@@ -8,9 +8,9 @@ import torch
 from ultralytics.nn import tasks
 
 from yolograft.blocks import plugins
-from yolograft.engine import networks
-from yolograft.engine.builder import PROBE_SIZE
-from yolograft.engine.networks import Network
+from yolograft.engine.building import networks
+from yolograft.engine.building.builder import PROBE_SIZE
+from yolograft.engine.building.networks import Network
 
 # The others decode boxes inside their heads, take prompts, or predict depths, and have not been tried.
 _PLAIN_NETWORKS = (
@@ -40,15 +40,13 @@ def layout_arguments(network: Any) -> dict[str, bool]:
     trial = networks.copy_of(network).to(memory_format=torch.channels_last)
     try:
         with torch.no_grad():
-            trial(torch.zeros(2, network.yaml.get("channels", 3), PROBE_SIZE, PROBE_SIZE))
+            trial(torch.zeros(2, networks.input_channels(network), PROBE_SIZE, PROBE_SIZE))
     except RuntimeError:
         return {"channels_last": False}
     return {}
 
 
 def _has_foreign_blocks(network: Network) -> bool:
-    known, own = (
-        ("torch.nn.", "ultralytics.nn.", "timm.layers.", "yolograft."),
-        tuple(spec.module for spec in plugins.user_blocks()),
-    )
+    known = ("torch.nn.", "ultralytics.nn.", "timm.layers.", "yolograft.")
+    own = tuple(spec.module for spec in plugins.user_blocks())
     return any(isinstance(part, own) or not type(part).__module__.startswith(known) for part in network.modules())

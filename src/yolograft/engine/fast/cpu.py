@@ -10,7 +10,8 @@ from contextlib import contextmanager
 import torch
 from ultralytics.utils import torch_utils
 
-from yolograft.threads import is_fast, thread_count
+from yolograft.engine.fast.switch import is_fast
+from yolograft.threads import thread_count
 
 
 def has_fast_layout(device: torch.device) -> bool:

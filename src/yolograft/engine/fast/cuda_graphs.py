@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from ultralytics.nn.modules import AIFI, SemanticSegment
 
-from yolograft.engine.networks import Network
+from yolograft.engine.building.networks import Network
 
 _CALLS_BEFORE_CAPTURE = 2  # a shape that comes once is not worth capturing, and the first call is the warm-up
 _MAX_GRAPHS = 8

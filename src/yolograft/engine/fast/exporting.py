@@ -10,11 +10,11 @@ from typing import Any
 from ultralytics.cfg import get_cfg
 from ultralytics.utils import YAML
 
-from yolograft.engine import folding, networks
+from yolograft.engine.building import folding, networks
+from yolograft.engine.building.networks import Network
 from yolograft.engine.fast import openvino_graphs
 from yolograft.engine.fast.compatibility import suits_any_shape
-from yolograft.engine.networks import Network
-from yolograft.threads import is_fast
+from yolograft.engine.fast.switch import is_fast
 
 ANY_SHAPE = "any_shape"  # in the export's metadata.yaml
 

@@ -12,9 +12,11 @@ import torch
 from torch import Tensor, nn
 from ultralytics.nn.modules import DFL
 
-from yolograft.engine import exports, samples
+from yolograft.engine.building import networks
+from yolograft.engine.building.networks import Network
 from yolograft.engine.fast.precision import overriding
-from yolograft.engine.networks import Network, input_stride
+from yolograft.engine.probing import exports, samples
+from yolograft.engine.process.log import quiet
 from yolograft.weights.change import tensors_in
 
 Graph = Any  # an openvino.Model
@@ -45,7 +47,7 @@ def convert(network: Network) -> Graph | None:
     from ultralytics.utils.export.openvino import torch2openvino
 
     traced = _for_tracing(network)
-    with _CONVERTING, exports.quiet(), decoding_in_float32(traced), torch.no_grad():
+    with _CONVERTING, quiet(), decoding_in_float32(traced), torch.no_grad():
         try:
             graph = torch2openvino(traced, _probe(network, 2, 2)[:1], dynamic=True)
         except Exception:  # it has a class for each stage that can meet an operation that it lacks
@@ -78,6 +80,6 @@ def _for_tracing(network: Network) -> Network:
 
 
 def _probe(network: Network, rows: int, columns: int) -> Tensor:
-    cell = input_stride(network)
-    images = samples.photographs(network.yaml.get("channels", 3), cell * max(rows, columns))
+    cell = networks.input_stride(network)
+    images = samples.photographs(networks.input_channels(network), cell * max(rows, columns))
     return images[:, :, : cell * rows, : cell * columns].contiguous()

@@ -12,8 +12,8 @@ from ultralytics.nn.modules import Conv, DWConv
 from yolograft.blocks import DSConv, GCBlock
 from yolograft.blocks.algebra import Affine
 from yolograft.blocks.conv import ConvNorm
+from yolograft.engine.building.networks import Network
 from yolograft.engine.fast.precision import Override, last_layers, unchanged
-from yolograft.engine.networks import Network
 
 # Each of these ends in this convolution, then `bn` unless it is folded, and then `act`.
 _LAST_CONV = {Conv: "conv", DWConv: "conv", ConvNorm: "conv", DSConv: "pw", GCBlock: "reparam_3x3"}
@@ -23,9 +23,7 @@ _FUSED_ACTIVATIONS: dict[type, str] = {nn.SiLU: "swish", nn.ReLU: "relu"}
 
 def packed_convolutions(network: Network) -> list[Override]:
     """The overrides hold a copy of the weights as they are now."""
-    owners = (owner for path, owner in network.named_modules() if not path.endswith(".dfl"))  # that one decodes boxes
-    last = last_layers(network.model[-1])
-    return [override for owner in owners for override in _overrides_in(owner, last)]
+    return list(_overrides_in(network, last_layers(network.model[-1])))
 
 
 def _overrides_in(owner: nn.Module, last: list[nn.Module]) -> Iterator[Override]:
@@ -35,19 +33,25 @@ def _overrides_in(owner: nn.Module, last: list[nn.Module]) -> Iterator[Override]
         for part, name, function in _overrides_in(folded, last):
             part.__dict__[name] = function
         yield owner, "forward", folded.forward
-    for name, conv in owner.named_children():
-        if type(conv) is not nn.Conv2d or conv.padding_mode != "zeros" or isinstance(conv.padding, str):
-            continue
-        affine, activation, norm = Affine.of(conv), "none", getattr(owner, "bn", None)
-        if _LAST_CONV.get(type(owner)) == name and (norm is None or type(norm) is nn.BatchNorm2d):
-            if norm is not None:
-                affine = affine.normalised(norm)
-                yield norm, "forward", unchanged
-            if type(owner.act) in _FUSED_ACTIVATIONS:
-                activation = _FUSED_ACTIVATIONS[type(owner.act)]
-                yield owner, "act", unchanged
-        # Rounding the image or the head's own numbers costs more accuracy than all the layers between them.
-        yield conv, "forward", _Packed(conv, affine, activation, conv.in_channels <= _IMAGE_CHANNELS or conv in last)
+        return
+    for name, part in owner.named_children():
+        if type(part) is nn.Conv2d and part.padding_mode == "zeros" and not isinstance(part.padding, str):
+            yield from _packed_with_its_owner(part, name, owner, last)
+        elif name != "dfl":  # that one decodes boxes
+            yield from _overrides_in(part, last)
+
+
+def _packed_with_its_owner(conv: nn.Conv2d, name: str, owner: nn.Module, last: list[nn.Module]) -> Iterator[Override]:
+    affine, activation, norm = Affine.of(conv), "none", getattr(owner, "bn", None)
+    if _LAST_CONV.get(type(owner)) == name and (norm is None or type(norm) is nn.BatchNorm2d):
+        if norm is not None:
+            affine = affine.normalised(norm)
+            yield norm, "forward", unchanged
+        if type(owner.act) in _FUSED_ACTIVATIONS:
+            activation = _FUSED_ACTIVATIONS[type(owner.act)]
+            yield owner, "act", unchanged
+    # Rounding the image or the head's own numbers costs more accuracy than all the layers between them.
+    yield conv, "forward", _Packed(conv, affine, activation, conv.in_channels <= _IMAGE_CHANNELS or conv in last)
 
 
 class _Packed:

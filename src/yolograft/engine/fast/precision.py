@@ -9,13 +9,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from ultralytics.nn.modules import Conv, DWConv
 
-from yolograft.blocks import DSConv, GCBlock
+from yolograft.blocks import DSConv
 from yolograft.blocks.conv import ConvNorm
+from yolograft.engine.building.networks import Network
 from yolograft.engine.fast import depthwise, recompute
-from yolograft.engine.networks import Network
 
 _NORM_THEN_ACT = (Conv, DWConv, ConvNorm, DSConv)
 
@@ -60,13 +59,6 @@ def _training_overrides(network: Network) -> Iterator[Override]:
         elif type(part) in _NORM_THEN_ACT and type(part.act) is nn.SiLU and recompute.can_recompute(part.bn):
             yield part.bn, "forward", partial(recompute.normalise_and_activate, part.bn)
             yield part, "act", unchanged
-        elif type(part) is GCBlock and part.stride > 1:
-            yield part, "_run", partial(_run_path, part)
-
-
-def _run_path(block: GCBlock, path: nn.Module, x: Tensor) -> Tensor:
-    """The gradient of a slice is not channels-last, and every layer before it would be many times slower."""
-    return path(functional.avg_pool2d(x, 1, block.stride) if path is block.path_1x1 else x)
 
 
 def _with_autocast(predict: Any, rounds_image: bool, x: Tensor, *args: Any, **kwargs: Any) -> Any:

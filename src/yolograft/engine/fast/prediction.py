@@ -13,13 +13,14 @@ from ultralytics.data.loaders import LoadImagesAndVideos
 from ultralytics.nn.modules import Detect
 from ultralytics.utils import LOGGER, WINDOWS
 
+from yolograft.engine.building.networks import MIN_STRIDE
 from yolograft.engine.fast import cpu, lookahead, openvino_graphs
 from yolograft.engine.fast.compatibility import suits_any_shape
 from yolograft.engine.fast.exporting import ANY_SHAPE
 from yolograft.engine.fast.openvino_runner import OpenVINORunner
+from yolograft.engine.fast.switch import is_fast
 from yolograft.engine.fast.torch_prediction import TorchPredictor
-from yolograft.engine.networks import MIN_STRIDE
-from yolograft.threads import is_fast, thread_limit
+from yolograft.threads import thread_limit
 
 LONG_SOURCE = 300  # images or frames; converting a checkpoint takes as long as about 200 gain by it
 _BATCH_EVENTS = ("on_predict_batch_start", "on_predict_postprocess_end", "on_predict_batch_end")

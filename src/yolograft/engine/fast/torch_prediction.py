@@ -16,8 +16,8 @@ from yolograft.engine.fast.class_maps import class_map
 from yolograft.engine.fast.compatibility import layout_arguments, suits_fast_paths
 from yolograft.engine.fast.cuda_graphs import GraphReplayer, can_replay
 from yolograft.engine.fast.packed import packed_convolutions
+from yolograft.engine.fast.switch import is_fast
 from yolograft.engine.mixins import Mixin
-from yolograft.threads import is_fast
 
 
 class TorchPredictor(Mixin):

@@ -10,9 +10,9 @@ from ultralytics.engine.trainer import BaseTrainer
 from ultralytics.nn.distill_model import DistillationModel
 from ultralytics.utils import DEFAULT_CFG_KEYS, GIT, LOGGER, RANK, YAML
 
-from yolograft.engine import saving
-from yolograft.engine.checkpoints import START, open_checkpoint
-from yolograft.weights.files import remove_partial_files, replacing, write_whole
+from yolograft.engine.storage import saving
+from yolograft.engine.storage.checkpoints import START, open_checkpoint
+from yolograft.files import remove_partial_files, replacing, write_whole
 
 _ONLY_FOR_RESUMING = ("ema", "updates", "optimizer", "scaler", "best_fitness", "stopper")
 

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from ultralytics.utils import LOGGER
 
-from yolograft.engine import networks
+from yolograft.engine.building import networks
 from yolograft.weights.change import relative_change
 
 # Without tensor cores, these give NaN in some layers only, which a small trial may not meet.

@@ -11,8 +11,8 @@ from torch.optim import Optimizer
 from ultralytics.utils import DEFAULT_CFG_DICT
 from ultralytics.utils.torch_utils import unwrap_model
 
-from yolograft.engine.exports import quiet
 from yolograft.engine.mixins import Mixin
+from yolograft.engine.process.log import quiet
 
 CHOSEN_BY_AUTO = ("lr0", "momentum", "warmup_bias_lr")
 _HOLDS_KERNELS = (nn.modules.conv._ConvNd, nn.Linear, nn.Embedding)

@@ -14,12 +14,12 @@ from ultralytics.nn import tasks
 from ultralytics.utils import LOGGER, RANK
 from ultralytics.utils.checks import check_data_portable
 
-from yolograft.engine.checkpoints import START
 from yolograft.engine.data import paths
 from yolograft.engine.data.locating import require_data
 from yolograft.engine.mixins import Mixin
+from yolograft.engine.storage.checkpoints import START
 from yolograft.errors import CheckpointError, MissingFileError
-from yolograft.weights.files import write_whole
+from yolograft.files import write_whole
 
 
 def checkpoint_of(run: str | Path) -> Path:

@@ -16,9 +16,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from yolograft.study.recipes import BASELINE
 from yolograft.study.report import wording
 from yolograft.study.report.wording import Entry
+from yolograft.study.run.jobs import BASELINE
 
 VERDICT_COLOURS = {"better": "#15703a", "worse": "#b3261e", "can't tell": "#56606b", "no verdict": "#56606b"}
 

@@ -12,10 +12,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from yolograft.engine import hardware, pictures
 from yolograft.engine.model import YOLO
+from yolograft.engine.process import hardware
+from yolograft.engine.studies import pictures
 from yolograft.inspect import cost, timing
-from yolograft.study.planning import Plan
+from yolograft.study.plan.planning import Plan
 
 ROUNDS = 30
 _IMAGES = 3

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from yolograft.study.recipes import BASELINE, control_name
-from yolograft.study.statistics import MAX_SEEDS_ADVISED
+from yolograft.study.plan.recipes import control_name
+from yolograft.study.report.statistics import MAX_SEEDS_ADVISED
+from yolograft.study.run.jobs import BASELINE
 
 Entry = Mapping[str, Any]
 

@@ -8,16 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from yolograft.engine import exports
 from yolograft.engine.model import YOLO
+from yolograft.engine.process.log import quiet
+from yolograft.files import write_whole
 from yolograft.inspect.diff import change_lines
-from yolograft.study.jobs import WEIGHTS, file_name
-from yolograft.study.planning import Plan
+from yolograft.study.plan.planning import Plan
 from yolograft.study.report import figures, tables, trained, wording
 from yolograft.study.report.diagram import diagram
+from yolograft.study.report.results import gather, runs_of
 from yolograft.study.report.templating import render
-from yolograft.study.results import gather, runs_of
-from yolograft.weights.files import write_whole
+from yolograft.study.run.jobs import WEIGHTS, file_name
 
 PAGE = "report.html"
 OUTPUTS = (PAGE, "results.*", "figures")
@@ -30,7 +30,7 @@ def write_report(plan: Plan, out: Path, errors: Mapping[Path, str], device: str)
     models, notes = {}, list[str]()
     costs: dict[str, dict[str, Any]] = {}
     timing, gallery = None, trained.Gallery()
-    with exports.quiet():
+    with quiet():
         for name in (each.name for each in plan.variants if each.name in first):
             with _noting(notes, f"{name} has no costs or pictures. Delete {first[name]} to train it again. Loading it"):
                 models[name] = YOLO(out / first[name] / WEIGHTS)

@@ -1,0 +1,90 @@
+"""Exporting a network to a scratch folder, and running what comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from torch import Tensor
+from ultralytics.engine.exporter import Exporter
+from ultralytics.nn.autobackend import AutoBackend
+
+from yolograft.engine.building.networks import Network
+from yolograft.engine.process.log import quiet
+from yolograft.errors import MissingPackageError
+
+_PACKAGES = {"onnx": ("onnx", "onnxruntime", "onnxslim"), "openvino": ("openvino",), "torchscript": ()}
+_RUNTIMES = {"onnx": (".onnx", "onnxruntime"), "openvino": ("_openvino_model", "openvino")}
+CHECKED_FORMATS = tuple(_PACKAGES)
+
+
+def missing_packages(export_format: str) -> list[str]:
+    return [name for name in _PACKAGES.get(export_format.lower(), ()) if find_spec(name) is None]
+
+
+def usual_format() -> str:
+    """Return ONNX or, without its packages, the format that needs none."""
+    return "torchscript" if missing_packages("onnx") else "onnx"
+
+
+def require_packages(export_format: str) -> None:
+    if missing := missing_packages(export_format):
+        raise _not_installed(export_format, missing)
+
+
+def require_runtime(file: str) -> None:
+    for export_format, (ending, package) in _RUNTIMES.items():
+        if file.rstrip("/\\").endswith(ending) and find_spec(package) is None:
+            raise _not_installed(export_format, [package])
+
+
+@contextmanager
+def needing_packages(export_format: str) -> Iterator[None]:
+    """Name what a format lacks. Ultralytics would pip-install it unasked."""
+    require_packages(export_format)
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise _not_installed(export_format, [str(error.name).partition(".")[0]]) from error
+
+
+def _not_installed(export_format: str, missing: list[str]) -> MissingPackageError:
+    in_extra = set(missing) <= {name for names in _PACKAGES.values() for name in names}
+    fix = f"Install yolograft with its extra 'export', or run 'pip install {' '.join(missing)}'."
+    return MissingPackageError(
+        f"format={export_format} needs {', '.join(missing)}. {fix if in_extra else 'Install it.'}"
+    )
+
+
+def export_to(folder: Path, network: Network, export_format: str, imgsz: list[int]) -> str:
+    require_packages(export_format)
+    folder.mkdir(exist_ok=True)
+    network = deepcopy(network)
+    network.pt_path = str(folder / "model.pt")
+    with quiet():
+        arguments = {"format": export_format, "imgsz": imgsz, "batch": 1, "mode": "export"}
+        return str(Exporter(overrides=arguments)(model=network))
+
+
+def exported_output(network: Network, export_format: str, image: Tensor) -> Any:
+    """Return what an export of `network` makes of `image`. It is traced on a blank image, not on this one."""
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, quiet():
+        file = export_to(Path(folder), network, export_format, list(image.shape[2:]))
+        runtime = AutoBackend(file, torch.device("cpu"))
+        if export_format == "openvino":  # its bfloat16 would pass for a fault in the export
+            graph = runtime.backend.ov.Core().read_model(next(Path(file).glob("*.xml")))
+            runtime.backend.ov_compiled_model = runtime.compile_model(graph, config={"INFERENCE_PRECISION_HINT": "f32"})
+        return runtime(image)
+
+
+def as_exported(network: Network) -> Network:
+    """Return a copy whose head gives what an export's does."""
+    network = deepcopy(network)
+    vars(network.model[-1]).update(export=True, format="torchscript")
+    return network

@@ -1,0 +1,1 @@
+"""Opening and writing checkpoints: ours, stock ones, forks' and plain state dicts."""

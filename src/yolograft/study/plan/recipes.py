@@ -1,0 +1,152 @@
+"""From the variants as they are written to one recipe for each: sweeps and combinations are spelled out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+from unicodedata import category
+
+from yolograft.errors import YolograftError, did_you_mean
+from yolograft.graph.edits import Edit, Insert, Remove, Replace, Rewire
+from yolograft.graph.rows import frozen
+from yolograft.study.errors import StudyError
+from yolograft.study.plan.file import MAX_VARIANTS, Study
+from yolograft.study.run.jobs import BASELINE
+
+MAX_EDITS = 100
+MAX_NAME_LENGTH = 60
+
+_EXAMPLES = {
+    "replace": "{replace: [0, 1, 3], block: GCBlock}",
+    "insert": "{insert: 10, block: GnConv}",
+    "inside": "{inside: C3k2, block: GCBlock}",
+    "remove": "{remove: 10}",
+    "rewire": "{rewire: 22, from: 21}",
+}
+_TOO_MANY = f"that makes over {MAX_VARIANTS} variants, which is the limit. Split the study."
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Either edits of the baseline, or a graph's file."""
+
+    name: str
+    origins: tuple[str, ...]  # the variants, as they are written, that it comes from
+    edits: tuple[Edit, ...] = ()
+    file: str = ""
+
+
+def control_name(variant: str) -> str:
+    return f"{variant} (wiring only)"
+
+
+def recipes_of(study: Study) -> list[Recipe]:
+    groups: dict[str, list[Recipe]] = {}
+    for name, written in study.contents.variants.items():
+        try:
+            groups[name] = list(_sweep(name, written))
+            if sum(map(len, groups.values())) > MAX_VARIANTS:
+                raise StudyError(_TOO_MANY)
+        except YolograftError as error:
+            raise study.error(f"in the variant {name[:MAX_NAME_LENGTH]!r}, {error}", "variants", name) from None
+    recipes = [recipe for group in groups.values() for recipe in group] + _combinations(study, groups)
+    names = [BASELINE]
+    for recipe in recipes:
+        if recipe.name in names:
+            problem = f"the name {recipe.name!r} is taken, by another variant or by the model itself. Choose another."
+            raise study.error(problem, "variants", recipe.origins[0])
+        names.append(recipe.name)
+    return recipes
+
+
+def _sweep(name: str, written: Any) -> Iterator[Recipe]:
+    if len(name) > MAX_NAME_LENGTH or not all(each.isprintable() or category(each) == "Zs" for each in name):
+        raise StudyError(f"the name must be one line of at most {MAX_NAME_LENGTH} characters.")
+    if isinstance(written, str | Path) and Path(written).suffix.lower() in (".yaml", ".yml"):
+        yield Recipe(name, (name,), file=str(written))
+        return
+    edits = [written] if isinstance(written, Mapping | Edit) else written
+    if not isinstance(edits, list | tuple) or len(edits) > MAX_EDITS:
+        raise StudyError(
+            f"give a graph's .yaml file, or a list of up to {MAX_EDITS} edits like [{_EXAMPLES['insert']}]. "
+            "[] trains the baseline again."
+        )
+    choices, count = [], 1
+    for edit in edits:
+        choices.append([("", edit)] if isinstance(edit, Edit) else list(_forms(edit)))
+        if (count := count * len(choices[-1])) > MAX_VARIANTS:
+            raise StudyError(_TOO_MANY)
+    for chosen in product(*choices):
+        yield Recipe(name + "".join(label for label, _ in chosen), (name,), tuple(edit for _, edit in chosen))
+
+
+def _forms(written: Any) -> Iterator[tuple[str, Edit]]:
+    """Yield the edit once for each combination of its swept options, with what tells that one from the others."""
+    kind, rows, options = _parts(written)
+    if kind == "remove":
+        yield "", Remove(rows)
+    elif kind == "rewire":
+        yield "", Rewire(rows, frozen(options["from"]))
+    else:
+        swept = {key: values for key, values in options.items() if isinstance(values, list | tuple | range)}
+        if not 0 < (count := math.prod(map(len, swept.values()))) <= MAX_VARIANTS:
+            raise StudyError(_TOO_MANY if count else "a list of values to sweep is empty. Give at least one.")
+        for values in product(*swept.values()):
+            chosen = dict(zip(swept, values, strict=True))
+            given = {**options, **chosen, **({"inside": True} if kind == "inside" else {})}
+            label = "".join(_label(key, value) for key, value in chosen.items() if len(swept[key]) > 1)
+            yield label, (Insert if kind == "insert" else Replace)(rows, given.pop("block"), **given)
+
+
+def _parts(written: Any) -> tuple[str, Any, dict[str, Any]]:
+    """Return an edit's kind, its rows, and the rest."""
+    if not isinstance(written, Mapping):
+        raise StudyError(f"an edit is written like {_EXAMPLES['insert']}, and not as {written!r}.")
+    ours = (*_EXAMPLES, "block", "from")
+    options = {word.lower() if (word := str(key)).lower() in ours else word: value for key, value in written.items()}
+    if len(options) < len(written):
+        raise StudyError("an edit has one key twice. Keep one.")
+    if any(key.isdecimal() for key in options):
+        raise StudyError(f"several rows or values go in brackets, like {_EXAMPLES['replace']}.")
+    kinds = [key for key in _EXAMPLES if key in options and not (key == "inside" and type(options[key]) is bool)]
+    if len(kinds) != 1:
+        hint = "" if kinds else did_you_mean(next(iter(options), ""), _EXAMPLES)
+        raise StudyError(f"each edit takes exactly one of {', '.join(_EXAMPLES)}.{hint}")
+    kind, rows = kinds[0], options.pop(kinds[0])
+    fits = {"remove": not options, "rewire": set(options) == {"from"}}.get(kind, bool(options.get("block")))
+    if not fits or isinstance(rows, Mapping):
+        raise StudyError(f"{kind} is written like {_EXAMPLES[kind]}.")
+    return kind, rows, options
+
+
+def _label(key: str, value: Any) -> str:
+    return f" {getattr(value, '__name__', value)}" if key == "block" else f" {key}={value}"
+
+
+def _combinations(study: Study, groups: Mapping[str, Sequence[Recipe]]) -> list[Recipe]:
+    """Return every way to take two or more of the variants. Values of one sweep exclude each other."""
+    editing = [name for name, group in groups.items() if group[0].edits]
+    asked = study.contents.combine
+    if asked is False:
+        return []
+    names = editing if asked is True else list(dict.fromkeys(asked))
+    if len(names) < 2 or set(names) - set(editing):
+        problem = f"combine needs two or more of the variants that are edits: {', '.join(editing) or 'there are none'}."
+        raise study.error(problem, "combine")
+    others = sum(len(group) for name, group in groups.items() if name not in names)
+    if others + math.prod(len(groups[name]) + 1 for name in names) - 1 > MAX_VARIANTS:
+        raise study.error(_TOO_MANY, "combine")
+    picks = ([each for each in pick if each] for pick in product(*([*groups[name], None] for name in names)))
+    return [
+        Recipe(
+            " + ".join(each.name for each in pick),
+            tuple(each.origins[0] for each in pick),
+            tuple(edit for each in pick for edit in each.edits),
+        )
+        for pick in sorted(picks, key=len)
+        if len(pick) > 1
+    ]

@@ -1,0 +1,132 @@
+"""What results.json holds, gathered from the plan and the runs' records. docs/studies.md describes it."""
+
+from __future__ import annotations
+
+import platform
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from yolograft.engine.studies import scoring
+from yolograft.graph.writing import describe
+from yolograft.study.plan.planning import Plan
+from yolograft.study.plan.variants import Variant
+from yolograft.study.report.statistics import ERROR_RATE, compare
+from yolograft.study.run.jobs import read_record
+from yolograft.study.run.training import package_versions
+
+FORMAT = 1
+_UNSTEADY = 1.3  # the upper quartile of latency over the lower
+
+Run = dict[str, Any]
+
+
+def runs_of(plan: Plan, out: Path, errors: Mapping[Path, str]) -> list[Run]:
+    return [
+        {
+            "variant": job.variant,
+            "seed": job.seed,
+            "folder": job.folder.as_posix(),
+            **(
+                read_record(out / job.folder) or {"score": None, "error": errors.get(job.folder, "Its files are gone.")}
+            ),
+        }
+        for job in plan.jobs
+    ]
+
+
+def gather(
+    plan: Plan, runs: list[Run], costs: Mapping[str, dict[str, Any]], timing: dict[str, Any] | None
+) -> dict[str, Any]:
+    """`costs` has the size and latency of each variant that could be measured, and `timing` says how it was timed."""
+    finished = [run for run in runs if run["score"] is not None]
+    own = {each.name: [run for run in finished if run["variant"] == each.name] for each in plan.variants}
+    scores = {name: {run["seed"]: run["score"] for run in listed} for name, listed in own.items()}
+    comparisons = [
+        {"variant": name, "against": other, **asdict(compare(scores[name], scores[other], len(plan.comparisons)))}
+        for name, other in plan.comparisons
+    ]
+    return {
+        "format": FORMAT,
+        "model": plan.study.contents.model,
+        "task": plan.task,
+        "metric": scoring.metric_name(plan.task),
+        "split": plan.split,
+        "data": {
+            "source": plan.data.source,
+            "digest": plan.data.digest,
+            "classes": plan.data.names,
+            "images": {split: len(files) for split, files in plan.data.images.items()},
+        },
+        "seeds": plan.study.contents.seeds,
+        "settings": plan.settings,
+        "versions": {**package_versions(), "python": platform.python_version()},
+        "hardware": sorted({run["hardware"] for run in finished}),
+        "timing": timing,
+        "variants": [_summary(each, own[each.name]) | costs.get(each.name, {}) for each in plan.variants],
+        "comparisons": comparisons,
+        "runs": runs,
+        "notes": [*_caveats(plan, runs, finished), *_timing_caveat(costs), *plan.notes],
+    }
+
+
+def _summary(variant: Variant, runs: Sequence[Run]) -> dict[str, Any]:
+    scores = [run["score"] for run in runs]
+    return {
+        "name": variant.name,
+        "control": variant.control,
+        "seeds": len(runs),
+        "mean": _mean(scores),
+        "sd": statistics.stdev(scores) if len(scores) > 1 else None,
+        "classes": [_mean(column) for column in zip(*(run["classes"] for run in runs), strict=True)],
+        "rows": [{"from": list(row.sources), "layer": describe(row)} for row in variant.graph.rows],
+        "changes": variant.changes,
+        **dict.fromkeys(("parameters", "flops", "latency_ms", "quartiles_ms")),
+    }
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    present = [value for value in values if value is not None]
+    return statistics.fmean(present) if present else None
+
+
+def _caveats(plan: Plan, runs: Sequence[Run], finished: Sequence[Run]) -> list[str]:
+    """Return what a reader has to know before trusting the verdicts."""
+    count, notes = len(plan.comparisons), []
+    if failed := len(runs) - len(finished):
+        notes.append(
+            f"{failed} of {len(runs)} runs failed. Their seeds are left out, which may flatter their variants."
+        )
+    if finished and not any(run["score"] for run in finished):
+        notes.append("Every run scored zero, so there is nothing to compare. Train for more epochs.")
+    if len(plan.study.contents.seeds) == 1:
+        notes.append("One seed gives no verdict, because it shows nothing of the noise. Use three or more.")
+    else:
+        corrected = f", widened for {count} comparisons (Bonferroni)" if count > 1 else ""
+        notes.append(
+            f"Intervals are {1 - ERROR_RATE:.0%} paired t intervals over seeds{corrected}. They cover the noise of "
+            f"training, and not the choice of {plan.split} images."
+        )
+    if plan.split == "test":
+        notes.append("Each run's checkpoint was chosen on val and scored on test.")
+    else:
+        notes.append(
+            "The data has no labelled test split of its own, so val both chose and scored each run. Scores lean high."
+        )
+    for seed in plan.study.contents.seeds:
+        pair = [run for run in finished if run["seed"] == seed]
+        if len({(run["hardware"], run["threads"]) for run in pair}) > 1:
+            notes.append(f"The runs of seed {seed} differ in hardware or threads, which adds noise of its own.")
+        if any(len(set(epoch)) > 1 for epoch in zip(*(run["batches"] for run in pair), strict=False)):
+            notes.append(f"The runs of seed {seed} did not all see the same batches, which adds noise of its own.")
+    return notes
+
+
+def _timing_caveat(costs: Mapping[str, dict[str, Any]]) -> list[str]:
+    if any(high > _UNSTEADY * low for low, high in (each["quartiles_ms"] for each in costs.values())):
+        return [
+            "The latencies were unsteady. On an idle machine, the same command times them again and trains nothing."
+        ]
+    return []

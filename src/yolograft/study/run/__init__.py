@@ -1,0 +1,1 @@
+"""Training a study's jobs, each in a process of its own, on this machine or on Ray."""

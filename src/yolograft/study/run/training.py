@@ -1,0 +1,91 @@
+"""What a run's own process does: train one variant with one seed, score it, and write its record."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Sequence
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import yolograft
+from yolograft import threads
+from yolograft.engine.fast.switch import FAST_VARIABLE
+from yolograft.engine.model import YOLO
+from yolograft.engine.process import hardware
+from yolograft.engine.studies import pairing, scoring
+from yolograft.engine.studies.inventory import take_inventory
+from yolograft.files import write_whole
+from yolograft.graph.edits import Edit
+from yolograft.study.errors import StudyError
+from yolograft.study.run import user_code
+from yolograft.study.run.jobs import GRAPH, RECORD, Job
+from yolograft.study.run.trial import estimate_run
+
+
+def package_versions() -> dict[str, str]:
+    return {"yolograft": yolograft.__version__, **{name: version(name) for name in user_code.VERSIONED}}
+
+
+def starting_model(graph: str, edits: Sequence[Edit], checkpoint: bytes, folder: Path) -> YOLO:
+    """Write `graph` into `folder`, and return its model, with the checkpoint's weights if there is one."""
+    (folder / GRAPH).write_text(graph, encoding="utf-8")
+    if not checkpoint:
+        return YOLO(folder / GRAPH)
+    file = folder / "start.pt"
+    file.write_bytes(checkpoint)
+    trained = YOLO(file)
+    file.unlink()
+    # Edits say which old row each new one is. From two graphs alone, rows that look alike could be mistaken.
+    return trained.graft(*edits) if edits else YOLO(folder / GRAPH).load(trained)
+
+
+def perform(job: Job, folder: Path, device: str, on_step: pairing.OnStep) -> dict[str, Any]:
+    """Return the run's record. A trial's has only `seconds`, which is then an estimate for the whole run."""
+    for name, here in package_versions().items():
+        if here.partition("+")[0] != job.depends_on[name].partition("+")[0]:  # after the + comes the kind of build
+            raise StudyError(f"This machine has {name} {here}, and the study has {job.depends_on[name]}. Install that.")
+    os.environ[FAST_VARIABLE] = job.depends_on["fast_paths"]
+    hardware.pin_threads(threads.thread_count())
+    model = starting_model(job.graph, user_code.unpack(job.packed_edits), job.checkpoint, folder)
+    images = _count_images(job, model.task)
+    # On the CPU, amp is bfloat16 for some graphs and float32 for others, such as those with a user's block.
+    defaults = {"plots": False, "amp": device != "cpu"}
+    settings = {**defaults, **job.settings, "data": job.data, "device": device, "save_dir": str(folder)}
+    train = partial(pairing.train_paired, model, job.row_keys, {**settings, "seed": job.seed})
+    if job.is_trial:
+        scored = (settings["epochs"] + 1) * images["val"] + images[job.split]
+        return {"seconds": estimate_run(train, scored / settings["batch"])}
+    started = time.perf_counter()
+    batches = train(on_step)
+    score, classes = scoring.score(model, **settings, split=job.split)
+    record = {
+        "score": score,
+        "classes": classes,
+        "curve": scoring.training_curve(model),
+        "batches": batches,
+        "seconds": time.perf_counter() - started,
+        "hardware": hardware.describe(device),
+        "amp": settings["amp"],
+        "threads": torch.get_num_threads(),
+    }
+    _count_images(job, model.task)
+    model.trainer.last.unlink(missing_ok=True)
+    write_whole(folder / RECORD, json.dumps(record, allow_nan=False).encode())
+    return record
+
+
+def _count_images(job: Job, task: str) -> dict[str, int]:
+    """Also make sure that the data set here and now is the one that the study was planned on."""
+    data = take_inventory(job.data, task, job.settings)
+    if data.digest != job.depends_on["data"]:
+        raise StudyError(
+            f"{job.data} is not the data set that the study began with: it has been changed, or this machine's copy "
+            "differs. Make the copies equal, and run the command again."
+        )
+    return {split: len(files) for split, files in data.images.items()}
