@@ -1,40 +1,123 @@
-"""The examples in the README and the manual."""
+"""The examples in the README and the manual, run as they are written but for less training on smaller images."""
 
+import json
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 import yolograft
-from yolograft import YOLO
+from yolograft import YOLO, plan_study
+from yolograft.cli.main import main
 from yolograft.engine.grafts import fitting
-from yolograft.engine.probing import exports
+from yolograft.engine.probing import exports, samples
 
-from support import QUICK, ROOT, as_if_trained, write
+from support import CLEAN, MIXED, QUICK, ROOT, as_if_trained, interrupted, write
+from support.gcnet import authors_case, narrow_gcnet
+from support.shapes import draw_data_set, film
+from support.studies import TINY
+
+# What each page's examples must leave behind, or print.
+OUTCOMES = {
+    "README.md": ["best-grafted.onnx", "results/report.html", "grafted.pt", "No faults in wiring"],
+    "docs/checking.md": ["No faults in wiring", "its input moved from 10 to 21"],
+    "docs/data.md": ["No faults in images, labels"],
+    "docs/export.md": ["best.onnx", "runs/detect/predict/0.jpg", "images/s"],
+    "docs/gcnet.md": ["gcnet-s.pt", "best.onnx", "grafted.pt", "runs/semantic/predict/0.jpg"],
+    "docs/grafting.md": ["grafted.pt"],
+    "docs/migrating.md": ["No faults in wiring", "Wiring"],
+    "docs/models.md": ["runs/detect/train-2/weights/best.pt", "runs/detect/track/*"],
+    "docs/own-blocks.md": ["blurred.pt", "Blur {kernel_size: 5}"],
+    "docs/runs.md": ["runs/detect/train/weights/best.pt"],
+    "docs/studies.md": ["study-results/report.html", "results/report.html"],
+}
+# These would change this environment, need a cluster, or are planned below and take an hour.
+NOT_RUN = re.compile(r"yolograft (enable|ablate examples/|.* ray=)")
+SMALLER = {"check": ["imgsz=64"], "diff": ["imgsz=64"], "bench": ["imgsz=64", "rounds=4"], "ablate": ["jobs=1"]}
+BRIEF_STUDY = {"seeds": 1, "train": {"epochs": 1, "imgsz": 64, "batch": 4}}
 
 
 def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/grafting.md", "docs/blocks.md"])
-def test_python_examples_run(page, shapes, monkeypatch):
-    if exports.missing_packages("onnx"):
+def commands(page):
+    """Return the words of each `yolograft` command, without its [optional] ones."""
+    lines = [line for example in examples(page, "sh") for line in example.splitlines()]
+    ours = [line for line in lines if line.startswith("yolograft ") and not NOT_RUN.match(line)]
+    return [shlex.split(re.sub(r" \[.*\]", "", line), comments=True)[1:] for line in ours]
+
+
+def save_trained(graph, name):
+    model = YOLO(graph)
+    as_if_trained(model.model, samples.photographs())
+    model.overrides["imgsz"] = 64
+    model.save(name)
+
+
+def lay_out_what_a_reader_has(page):
+    text, is_gcnet = "".join(examples(page, "python") + examples(page, "sh")), page == "docs/gcnet.md"
+    draw_data_set(Path.cwd(), "semantic" if is_gcnet else "detect")
+    shutil.copytree("images/val", "photos")
+    shutil.copyfile(CLEAN, "my.yaml")
+    film("photos/0.png", "clip.mp4")
+    study = {"model": write("tiny.yaml", TINY), "data": "data.yaml", "variants": {"same": []}, **BRIEF_STUDY}
+    write("study.yaml", json.dumps(study))
+    best = narrow_gcnet() if is_gcnet else "yolo26n.yaml" if "graft(" in text else write("mixed.yaml", MIXED)
+    for graph, name in ((best, "best.pt"), ("yolov13n.yaml", "yolov13n.pt"), (CLEAN, "a.pt"), (CLEAN, "b.pt")):
+        if name in text:
+            save_trained(graph, name)
+    if "resume=" in text:
+        interrupted(YOLO(CLEAN), data="data.yaml")
+    if is_gcnet:
+        torch.save({key: value.float() for key, value in authors_case().state.items()}, "gcnet_weight.pth")
+
+
+@pytest.mark.parametrize("page", OUTCOMES)
+def test_the_examples_run(page, monkeypatch, capsys):
+    if exports.missing_packages("onnx") or exports.missing_packages("openvino"):
         pytest.skip("needs the extra 'export'")
-    train = YOLO.train
-    monkeypatch.setattr(YOLO, "train", lambda self, **options: train(self, **{**options, **QUICK}))
-    ablate, brief = yolograft.ablate, {"seeds": 1, "train": {"epochs": 1, "batch": 4}}
-    monkeypatch.setattr(yolograft, "ablate", lambda study, out: ablate({**study, **brief}, out, device="cpu", jobs=1))
+    lay_out_what_a_reader_has(page)
+    train, ablate = YOLO.train, yolograft.ablate
+
+    def train_briefly(self, **options):
+        return train(self, **(options if options.get("resume") else {**options, **QUICK}))
+
+    def ablate_briefly(study, out):
+        return ablate({**study, **BRIEF_STUDY} if isinstance(study, dict) else study, out, device="cpu", jobs=1)
+
+    monkeypatch.setattr(YOLO, "train", train_briefly)
+    monkeypatch.setattr(yolograft, "ablate", ablate_briefly)
     monkeypatch.setattr(fitting, "STEPS", 5)
-    write("data.yaml", f"path: {Path(shapes).parent}\n" + Path(shapes).read_text(encoding="utf-8"))
-    for graph, name in (("yolo26n.yaml", "best.pt"), ("yolov13n.yaml", "yolov13n.pt")):
-        model = as_if_trained(YOLO(graph))
-        model.overrides["imgsz"] = 64
-        model.save(name)
     scope = {"__name__": "example"}
     for example in examples(page, "python"):
-        exec(example, scope)
-    assert {"new", "Blur"} & scope.keys()
+        if file := re.match(r"# (\w+\.py)\n", example):
+            write(file[1], example)
+        else:
+            exec(example, scope)
+    for words in commands(page):
+        assert main([*words, *SMALLER.get(words[0], [])]) == 0, words
+    printed = capsys.readouterr().out
+    assert [each for each in OUTCOMES[page] if each not in printed and not any(Path().glob(each))] == []
+
+
+def test_no_page_with_an_example_is_left_out():
+    pages = [page.relative_to(ROOT).as_posix() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]]
+    assert {page for page in pages if examples(page, "python") or commands(page)} == OUTCOMES.keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "variants"),
+    [
+        ("bccd-yolov13-gnconv", ["baseline", "GnConv", "GnConv-guided", "GnConv (wiring only)"]),
+        ("bccd-yolo26-gcblock", ["baseline", "GCBlock"]),
+    ],
+)
+def test_the_studies_of_the_evidence_are_planned(name, variants, shapes):
+    assert [each.name for each in plan_study(ROOT / f"examples/{name}.yaml", shapes).variants] == variants
 
 
 def test_the_example_graph_builds():

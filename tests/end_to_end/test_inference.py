@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import cv2
-import numpy as np
 import pytest
 import torch
 from ultralytics.nn.autobackend import AutoBackend
@@ -11,6 +10,7 @@ from yolograft.cli.main import main
 from yolograft.engine.probing import exports
 
 from support import MIXED, as_if_trained, error, images, write
+from support.shapes import film
 
 
 @pytest.fixture
@@ -21,12 +21,7 @@ def model():
 
 @pytest.fixture
 def video(shapes):
-    writer = cv2.VideoWriter("clip.avi", cv2.VideoWriter_fourcc(*"MJPG"), 5, (64, 64))
-    frame = cv2.imread(str(Path(shapes).parent / "images/val/0.png"))
-    for shift in range(4):
-        writer.write(np.roll(frame, shift, axis=1))
-    writer.release()
-    return "clip.avi"
+    return film(Path(shapes).parent / "images/val/0.png", "clip.avi")
 
 
 def test_the_command_predicts_a_folder_and_a_video_and_saves_them(model, shapes, video):

@@ -22,10 +22,12 @@ from zipfile import ZipFile
 import psutil
 import pytest
 
+import yolograft
 from yolograft import YOLO, ablate, plan_study
 from yolograft.cli.main import main
 from yolograft.study.errors import StudyError
 from yolograft.study.report import tables
+from yolograft.study.report.earlier import keep_earlier_report
 from yolograft.study.report.writing import OUTPUTS
 from yolograft.study.run import cluster, launcher
 from yolograft.study.run.folder import holding
@@ -192,6 +194,32 @@ def finished(killed, study):
     """The plan of a study whose runs are all in `out`."""
     shutil.copytree(killed.out, "out")
     return plan_study(study())
+
+
+@pytest.mark.parametrize("dry", [False, True])
+def test_a_report_with_runs_that_the_study_no_longer_has_is_kept_whole(killed, finished, dry):
+    def contents(folder):
+        files = [*folder.glob("re*.*"), *folder.glob("figures/*")]
+        return {file.relative_to(folder): file.read_bytes() for file in files}
+
+    said = []
+    ablate(finished, "out", dry=dry, say=said.append)
+    assert "4 run(s) of the last report cannot be used, after a change in the model, the seeds" in " ".join(said)
+    assert [contents(kept) for kept in Path("out").glob("earlier/*")] == ([] if dry else [contents(killed.out)])
+    assert bool(keep_earlier_report(finished, Path("out"), dry=True)) == dry
+
+
+def test_what_has_changed_since_the_last_report_is_named(finished, study, monkeypatch):
+    monkeypatch.setattr(yolograft, "__version__", "99")
+    plan = plan_study(study(train={**TRAINING, "epochs": 3}))
+    assert "a change in the version of yolograft, epochs." in keep_earlier_report(plan, Path("out"), dry=True)
+
+
+def test_a_report_names_the_data_set_as_the_study_does(killed, study, drawn):
+    shutil.copytree(killed.out, "out")
+    shutil.copytree(drawn.parent, "copy")
+    assert ablate(study(data="copy/data.yaml"), "out")["data"]["source"] == "copy/data.yaml"
+    assert Path.cwd().name not in Path("out/report.html").read_text(encoding="utf-8")
 
 
 def test_scores_are_reported_when_timing_and_drawing_fail(killed, finished, monkeypatch):

@@ -32,6 +32,17 @@ def draw_data_set(folder, task):
     return str(folder if task == "classify" else folder / "data.yaml")
 
 
+def film(image, name):
+    """Write four frames in which `image` drifts to the right."""
+    writer = cv2.VideoWriter(
+        name, cv2.VideoWriter_fourcc(*("MJPG" if name.endswith(".avi") else "mp4v")), 5, (SIZE, SIZE)
+    )
+    for shift in range(4):
+        writer.write(np.roll(cv2.imread(str(image)), shift, axis=1))
+    writer.release()
+    return name
+
+
 def _label(task, x, y, side):
     if task in ("segment", "obb"):
         return [x, y, x + side, y, x + side, y + side, x, y + side]

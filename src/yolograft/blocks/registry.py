@@ -104,7 +104,7 @@ def block(
     `in_channels`, `out_channels` and `repeats` name the constructor's parameters for these, or are None where it has
     none. Left out, they are recognised by their usual names. `inputs` is how many rows the block reads or, with
     `more_inputs`, the least. A bundled block that is not `reserved` gives its name up to a user's. With
-    `keeps_width`, the constructor starts with both widths, and a row's list may restate them or leave them out.
+    `keeps_width`, the constructor starts with its width or widths, which a row's list may restate or leave out.
     `longer_list` then names the values of a list that is too long for the constructor's own order.
 
     Example:

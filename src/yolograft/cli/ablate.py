@@ -8,12 +8,12 @@ from yolograft.study.plan.recipes import recipes_of
 
 
 def run(words: list[str]) -> int:
-    options = Options("ablate", words, ["study", "out", "device", "jobs", "ray", "dry"])
+    options = Options("ablate", words, ["study", "data", "out", "device", "jobs", "ray", "dry"])
     files = [*options.all("study"), *options.bare]
     if len(files) != 1:
         raise YolograftError("ablate takes one study file. For example: yolograft ablate study.yaml out=results")
-    jobs, dry = options.number("jobs", 0), options.flag("dry")
-    recipes_of(read_study(files[0]))  # so that a mistake in the file is refused without waiting for torch
+    jobs, dry, data = options.number("jobs", 0), options.flag("dry"), options.text("data")
+    recipes_of(read_study(files[0], data))  # so that a mistake in the file is refused without waiting for torch
 
     from yolograft.blocks.plugins import load_block_files
     from yolograft.cli.verdicts import print_results
@@ -22,7 +22,7 @@ def run(words: list[str]) -> int:
 
     load_block_files(options.block_files)
     with watching() as (say, on_progress):
-        plan = plan_study(files[0])
+        plan = plan_study(files[0], data)
         out = folder_for(plan, options.text("out"))
         where = {"device": options.text("device"), "ray": options.text("ray")}
         results = ablate(plan, out, **where, jobs=jobs, dry=dry, say=say, on_progress=on_progress)

@@ -33,7 +33,7 @@ yolograft: graft blocks into YOLO networks, keep their weights, test whether the
   yolograft bench model=a.pt,b.pt [runtime=torch,onnx,openvino,torchscript] [imgsz=640] [device=0] [rounds=30]
       Size, latency, throughput and memory of predict.
 
-  yolograft ablate study.yaml [out=DIR] [device=0,1] [jobs=2] [ray=local|HOST:PORT] [dry=True]
+  yolograft ablate study.yaml [data=data.yaml] [out=DIR] [device=0,1] [jobs=2] [ray=local|HOST:PORT] [dry=True]
       Train each variant with several seeds, and say which are better. Writes DIR/report.html and results.json.
 
   yolograft demo [out=DIR]           All of this on a drawn data set, in a few minutes and offline.

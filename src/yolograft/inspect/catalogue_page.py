@@ -10,7 +10,7 @@ _OPENING = """\
 
 <!-- Written by `yolograft blocks markdown=True > docs/catalogue.md`. Edit the blocks' docstrings instead. -->
 
-[Blocks](blocks.md) says how arguments are written, and [Results](results.md) how each
+[Pasted rows](migrating.md#pasted-rows) says how lists of arguments are read, and [Results](results.md) how each
 block was compared with its authors' code. An example is an edit for `yolograft graft model=best.pt`, and works on
 YOLO26n and YOLOv13n.
 """

@@ -12,6 +12,7 @@ from yolograft.inspect.diff import change_lines
 from yolograft.study.errors import StudyError
 from yolograft.study.plan.file import Source
 from yolograft.study.plan.planning import Plan, plan_study
+from yolograft.study.report.earlier import keep_earlier_report
 from yolograft.study.report.writing import OUTPUTS, write_report
 from yolograft.study.run import cluster
 from yolograft.study.run.folder import holding
@@ -51,6 +52,8 @@ def ablate(
     with holding(out, say, OUTPUTS):
         if take_inventory(plan.data.source, plan.task, plan.settings).digest != plan.data.digest:
             raise StudyError(f"{plan.data.source} has changed since the study was planned. Plan it again.")
+        if message := keep_earlier_report(plan, out, dry):
+            say(message)
         finished = {job.folder: record for job in plan.jobs if (record := read_record(out / job.folder))}
         to_do = [job for job in plan.jobs if job.folder not in finished]
         if finished:

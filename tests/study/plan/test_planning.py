@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from yolograft import YOLO, Insert, plan_study
+from yolograft import YOLO, Insert, YolograftError, plan_study
 from yolograft.blocks import registry
 from yolograft.study.errors import StudyError
 
@@ -27,6 +27,22 @@ def test_the_published_gnconv_recipe_gets_a_control_with_its_wiring_alone(study)
     ]
     assert [row.block for row in control.graph.rows] == [row.block for row in baseline.graph.rows]
     assert control.changes["wiring"] == [{"row": 22, "old_row": 22, "before": [10], "after": [21]}]
+
+
+def test_a_callers_data_set_takes_the_place_of_the_studys_and_starts_from_the_working_folder(study, drawn):
+    file = write("elsewhere/study.yaml", "model: ../tiny.yaml\ndata: mine/data.yaml\nvariants: {same: []}")
+    write("elsewhere/mine/data.yaml", "not this one")
+    shutil.copytree(drawn.parent, "mine")
+    assert plan_study(file, "mine/data.yaml").data.digest == plan_study(study()).data.digest
+    with pytest.raises(YolograftError, match=r"^absent.yaml does not exist"):
+        plan_study(file, "absent.yaml")
+
+
+def test_notes_name_files_from_the_data_sets_folder(study, drawn):
+    shutil.copytree(drawn.parent, "mine")
+    write("mine/labels/val/stray.txt", "")
+    (note,) = plan_study(study(data="mine/data.yaml")).notes
+    assert f"The first is: {Path('labels/val/stray.txt')}:" in note
 
 
 def test_a_sweep_shares_one_control_and_plain_edits_get_none(study):

@@ -14,7 +14,7 @@ from yolograft.blocks.registry import block
 _KERNEL_SIZE = 7
 
 
-@block(paper=PAPER, reserved=True)
+@block(paper=PAPER, reserved=True, keeps_width=True)
 class GnConv(nn.Module):
     """Multiply a running value by `order` depthwise gates of doubling width. Keeps the shape.
 

@@ -27,6 +27,8 @@ def own_arguments(entry: Entry, args: Sequence[Any], channels: int | None, scali
         return tuple(args)
     first, *rest = args
     is_whole = type(first) is int
+    if "out_channels" not in entry.parameters:  # it is never told a width, so only a number too large for it is one
+        return tuple(rest if is_whole and first > _LARGEST_ARGUMENT else args)
     is_small = is_whole and _NARROWEST_WIDTH <= first <= _LARGEST_ARGUMENT
     without_width, after_width = _named(entry, args), _named(entry, rest)
     could_be_its_own = is_small and without_width and _starts_with_a_count(entry, without_width)

@@ -1,1 +1,1 @@
-"""The fast paths of yolograft.YOLO. docs/performance.md says what each one gains."""
+"""The fast paths of yolograft.YOLO. docs/export.md lists them."""

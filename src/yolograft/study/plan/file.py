@@ -72,11 +72,11 @@ class Study:
         return name
 
 
-def read_study(source: Source) -> Study:
-    """Read a study file, or take a mapping with the same keys."""
+def read_study(source: Source, data: str | Path = "") -> Study:
+    """Read a study file, or take a mapping with the same keys. `data` takes the place of its own."""
     file, written = (None, source) if isinstance(source, Mapping) else _read(Path(source).expanduser())
     try:
-        study = Study(Contents.model_validate(dict(written)), file, written)
+        study = Study(Contents.model_validate({**written, **({"data": data} if data else {})}), file, written)
     except ValidationError as error:
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")  # a misspelling explains most
         key = str(first["loc"][0])

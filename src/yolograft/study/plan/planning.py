@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -60,13 +61,15 @@ class Plan:
         return [(each.name, other) for each in self.variants[1:] for other in (BASELINE, each.control) if other]
 
 
-def plan_study(source: Source) -> Plan:
+def plan_study(source: Source, data: str | Path = "") -> Plan:
     """Read a study, build and check its variants, and return what `ablate` would run. Nothing is trained or written.
+
+    `data` takes the place of the study's own data set.
 
     Example:
         [variant.name for variant in plan_study("study.yaml").variants]
     """
-    study = read_study(source)
+    study = read_study(source, data)
     recipes, given = recipes_of(study), given_settings(study)
     device = given.pop("device", None)
     with _blaming(study, "blocks"):
@@ -75,11 +78,12 @@ def plan_study(source: Source) -> Plan:
         model = _trainable(study.locate(study.contents.model))
     if model.overrides.get("single_cls"):  # or only some variants would take it from the checkpoint
         given.setdefault("single_cls", True)
-    with _blaming(study, "data"):
-        data = take_inventory(study.locate(study.contents.data), model.task, given)
-    settings, notes = shared_settings(given, model, data)
-    variants, more = variants_of(study, recipes, _baseline_graph(model, data))
-    plan = Plan(study, model.task, data, settings, _as_text(device), variants, notes + _data_notes(data) + more)
+    locate = os.path.expanduser if data else study.locate
+    with nullcontext() if data else _blaming(study, "data"):
+        found = take_inventory(locate(study.contents.data), model.task, given)
+    settings, notes = shared_settings(given, model, found)
+    variants, more = variants_of(study, recipes, _baseline_graph(model, found))
+    plan = Plan(study, model.task, found, settings, _as_text(device), variants, notes + _data_notes(found) + more)
     with quiet():
         return _with_jobs(plan, Path(model.ckpt_path).read_bytes() if model.ckpt_path else b"")
 
@@ -142,7 +146,9 @@ def _data_notes(data: Inventory) -> list[str]:
     notes = [f"The data's test split is not used, because {path} does not exist." for path in data.missing_test[:1]]
     if count := len(data.warnings):
         notes.append(f"'yolograft check data=...' gives {count} warning(s). The first is: {data.warnings[0]}")
-    return notes
+    home = Path(data.source) if Path(data.source).is_dir() else Path(data.source).parent
+    # A report is passed on, so it names files from the data set's folder, and not from the root of this machine.
+    return [note.replace(f"{home}{os.sep}", "") for note in notes] if home.name else notes
 
 
 def _baseline_graph(model: YOLO, data: Inventory) -> Graph:

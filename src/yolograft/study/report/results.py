@@ -1,4 +1,4 @@
-"""What results.json holds, gathered from the plan and the runs' records. docs/studies.md describes it."""
+"""What results.json holds, gathered from the plan and the runs' records. docs/formats.md describes it."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def gather(
         "metric": scoring.metric_name(plan.task),
         "split": plan.split,
         "data": {
-            "source": plan.data.source,
+            "source": plan.study.contents.data,
             "digest": plan.data.digest,
             "classes": plan.data.names,
             "images": {split: len(files) for split, files in plan.data.images.items()},

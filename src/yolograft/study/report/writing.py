@@ -20,6 +20,7 @@ from yolograft.study.report.templating import render
 from yolograft.study.run.jobs import WEIGHTS, file_name
 
 PAGE = "report.html"
+RESULTS = "results.json"
 OUTPUTS = (PAGE, "results.*", "figures")
 
 
@@ -43,7 +44,7 @@ def write_report(plan: Plan, out: Path, errors: Mapping[Path, str], device: str)
     results = gather(plan, runs, costs, timing)
     results["notes"] += notes
     text = json.dumps(results, indent=2, ensure_ascii=False)
-    write_whole(out / "results.json", f"{text}\n".encode())
+    write_whole(out / RESULTS, f"{text}\n".encode())
     _write_pages(results, gallery, out)
     return dict(json.loads(text))
 
