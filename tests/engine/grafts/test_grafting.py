@@ -207,6 +207,12 @@ def edits_for(rows):
     )
 
 
+def test_a_head_whose_inputs_change_stride_gets_anchors_of_its_own():
+    new = trained("yolo26n").rewire(21, 19)
+    assert new.model.stride.tolist() == [8, 16, 16]
+    assert new.model(torch.zeros(1, 3, 256, 256))[0].shape[-1] == 32**2 + 2 * 16**2
+
+
 @pytest.mark.parametrize("name", ["clean", "yolov8n-seg", "yolo26n", "yolov13n"])
 @settings(max_examples=20)
 @given(data=st.data())

@@ -76,7 +76,7 @@ class Transfer:
         else:
             kept = carry(old, new, lambda part: _input_of(part, old, x))
         row = RowStart(index, self.new_graph.rows[index].block, old_index, "fresh", untouched=not kept)
-        if _computes(new, x, self.old_outputs[old_index]):
+        if _computes(copy(new), x, self.old_outputs[old_index]):  # a head would keep the anchors of these inputs
             row.start = "exact"
             row.note = "" if copied else f"starts as the old {self.old_graph.rows[old_index].block}"
         elif kept:
