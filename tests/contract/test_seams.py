@@ -8,6 +8,7 @@ import subprocess
 import sys
 from copy import copy, deepcopy
 from dataclasses import replace
+from importlib.metadata import requires
 
 import pytest
 import torch
@@ -97,6 +98,11 @@ def test_installing_twice_changes_nothing():
 )
 def test_the_order_of_imports_does_not_matter(imports):
     assert "GnConv" in python("-c", f"{imports}; print(YOLO('yolov13n-GnConv.yaml').model.model[22])")
+
+
+def test_these_tests_run_against_the_one_release_that_is_declared():
+    declared = [each for each in requires("yolograft") if each.startswith("ultralytics")]
+    assert declared == [f"ultralytics=={ultralytics.__version__}"] == [f"ultralytics=={seams.TESTED_RELEASE}"]
 
 
 def test_a_missing_seam_is_named():
