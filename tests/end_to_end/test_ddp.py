@@ -1,5 +1,6 @@
 """Two gloo processes, started the way that Ultralytics starts them."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,7 @@ model.save("trained.pt")
 """
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="torchrun needs libuv, which torch for Windows lacks")
 @pytest.mark.parametrize(
     ("interface", "device"), [("ours", "cpu"), ("stock", "cpu"), pytest.param("ours", "0", marks=pytest.mark.gpu)]
 )

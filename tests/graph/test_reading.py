@@ -79,7 +79,7 @@ def test_a_bad_file_is_refused_with_its_place(name, message):
         ("nc: 3", "nc: 3\nchannels: 1000000000", "channels is over 1,024"),
         ("nc: 3", "", "how many classes"),
         ("2, C3k2, [256, False]", "1000000, C3k2, [256]", "from 1 to 100"),
-        ("2, C3k2, [256, False]", "1, GnConv, [16]", "first argument is the order"),
+        ("2, C3k2, [256, False]", "1, GnConv, [12]", "first argument is the order"),
         ("2, C3k2, [256, False]", "1, GnConv, {oder: 3}", "Did you mean order"),
         ("2, C3k2, [256, False]", "1, GCBlock, [256, 5]", "kernel_size must be 3"),
         ("2, C3k2, [256, False]", "1, C2PSA, [512]", "c1 == c2.*works is 256"),

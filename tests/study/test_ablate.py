@@ -79,7 +79,8 @@ def killed(tmp_path_factory, drawn):
         kept = {file: file.stat().st_mtime_ns for file in out.glob("runs/*/*/run.json")}
         wait_for(lambda: all(map(is_gone, family)))
         with command("ablate", "study.yaml", "jobs=1", PYTHONIOENCODING="gbk") as second:
-            printed = second.communicate()[0].decode("gbk")
+            # On Windows, importing Ultralytics switches the output to UTF-8.
+            printed = second.communicate()[0].decode("utf-8" if sys.platform == "win32" else "gbk")
     assert (out / "results.json").exists(), printed
     results = json.loads((out / "results.json").read_text(encoding="utf-8"))
     return SimpleNamespace(folder=folder, out=out, kept=kept, printed=printed, code=second.returncode, results=results)
@@ -204,9 +205,16 @@ def test_a_report_with_runs_that_the_study_no_longer_has_is_kept_whole(killed, f
 
     said = []
     ablate(finished, "out", dry=dry, say=said.append)
-    assert "4 run(s) of the last report cannot be used, after a change in the model, the seeds" in " ".join(said)
+    assert "4 run(s) of the last report are not in this study, after a change in the model, the seeds" in " ".join(said)
     assert [contents(kept) for kept in Path("out").glob("earlier/*")] == ([] if dry else [contents(killed.out)])
     assert bool(keep_earlier_report(finished, Path("out"), dry=True)) == dry
+
+
+@pytest.mark.parametrize("contents", ["", "[]", "{}", '{"format": 2, "runs": []}'])
+def test_results_that_cannot_be_read_are_kept_too(contents):
+    write("out/results.json", contents)
+    assert "damaged, or from a later release" in keep_earlier_report(None, Path("out"), dry=False)
+    assert [file.read_text(encoding="utf-8") for file in Path("out").glob("earlier/*/results.json")] == [contents]
 
 
 def test_what_has_changed_since_the_last_report_is_named(finished, study, monkeypatch):
@@ -215,11 +223,12 @@ def test_what_has_changed_since_the_last_report_is_named(finished, study, monkey
     assert "a change in the version of yolograft, epochs." in keep_earlier_report(plan, Path("out"), dry=True)
 
 
-def test_a_report_names_the_data_set_as_the_study_does(killed, study, drawn):
+def test_a_report_holds_no_whole_path(killed, study, drawn):
     shutil.copytree(killed.out, "out")
     shutil.copytree(drawn.parent, "copy")
-    assert ablate(study(data="copy/data.yaml"), "out")["data"]["source"] == "copy/data.yaml"
-    assert Path.cwd().name not in Path("out/report.html").read_text(encoding="utf-8")
+    results = ablate(study(model=Path("tiny.yaml").absolute()), "out", data=Path("copy/data.yaml").absolute())
+    assert (results["data"]["source"], Path(results["model"]).name) == ("copy/data.yaml", "tiny.yaml")
+    assert Path.cwd().parent.name not in Path("out/report.html").read_text(encoding="utf-8")
 
 
 def test_scores_are_reported_when_timing_and_drawing_fail(killed, finished, monkeypatch):
@@ -302,6 +311,7 @@ def test_ctrl_c_ends_every_process_with_one_message(study, capsys, request):
     assert len(list(Path("study-results").glob("runs/*/*/run.json"))) == 1
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it finds Ray's processes by their names on Linux")
 def test_on_ray_a_killed_workers_run_begins_again(killed, study):
     pytest.importorskip("ray", reason="needs the extra 'cluster'")
     flag, said, programs, addresses = Path("flag").absolute(), [], [], set()

@@ -53,8 +53,8 @@ COMMANDS = {
     "ablate": "ablate:run",
     "demo": "demo:run",
     "blocks": "blocks:run",
-    "enable": "switch:enable",
-    "disable": "switch:disable",
+    "enable": "enable:enable",
+    "disable": "enable:disable",
 }
 _CAN_PRINT_JSON = ("check", "diff", "bench", "blocks")
 # What Ultralytics raises for a wrong argument, file or data set.

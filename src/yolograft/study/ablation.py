@@ -28,6 +28,7 @@ def ablate(
     study: Source | Plan,
     out: str | Path | None = None,
     *,
+    data: str | Path = "",
     device: str | int = "",
     jobs: int = 0,
     ray: str = "",
@@ -37,15 +38,18 @@ def ablate(
 ) -> dict[str, Any]:
     """Run what `out` still lacks of a study, write its report there, and return what results.json holds.
 
-    `study` is a file, a mapping with the same keys, or a plan. `jobs` is how many runs go at a time, and `ray` is
-    "local" or a cluster's address. With `dry`, it stops after the estimate, and returns only {"seconds": ...}.
+    `study` is a file, a mapping with the same keys, or a plan. `data` takes the place of its data set. `jobs` is how
+    many runs go at a time, and `ray` is "local" or a cluster's address. With `dry`, it stops after the estimate, and
+    returns only {"seconds": ...}.
 
     Example:
         ablate("study.yaml", out="results")["comparisons"][0]["verdict"]
     """
     if ray:
         cluster.require_ray()
-    plan = study if isinstance(study, Plan) else plan_study(study)
+    if data and isinstance(study, Plan):
+        raise StudyError("A plan has its data set already. Give data to plan_study.")
+    plan = study if isinstance(study, Plan) else plan_study(study, data)
     out, placement = folder_for(plan, out), Placement(str(device) or plan.device, jobs, ray)
     own_device = placement.devices_here()[0]
     _introduce(plan, say)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import Any
 
 import torch
@@ -28,7 +29,8 @@ def own_arguments(entry: Entry, args: Sequence[Any], channels: int | None, scali
     first, *rest = args
     is_whole = type(first) is int
     if "out_channels" not in entry.parameters:  # it is never told a width, so only a number too large for it is one
-        return tuple(rest if is_whole and first > _LARGEST_ARGUMENT else args)
+        is_width = is_whole and first >= 2 * _NARROWEST_WIDTH
+        return tuple(dropwhile(lambda each: is_width and each == first, args))
     is_small = is_whole and _NARROWEST_WIDTH <= first <= _LARGEST_ARGUMENT
     without_width, after_width = _named(entry, args), _named(entry, rest)
     could_be_its_own = is_small and without_width and _starts_with_a_count(entry, without_width)

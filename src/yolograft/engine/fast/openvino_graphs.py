@@ -19,7 +19,7 @@ from yolograft.engine.probing import exports, samples
 from yolograft.engine.process.log import quiet
 from yolograft.weights.change import tensors_in
 
-Graph = Any  # an openvino.Model
+OpenVINOGraph = Any  # an openvino.Model
 _CONVERTING = threading.Lock()  # it silences the log for the whole process, and must put back what it found
 
 
@@ -34,7 +34,7 @@ def _expected_distances(decoder: nn.Module, logits: Tensor) -> Tensor:
     return (logits.view(logits.shape[0], 4, bins.shape[0], -1).softmax(2) * bins).sum(2)
 
 
-def read(file: Path) -> Graph:
+def read(file: Path) -> OpenVINOGraph:
     import openvino
 
     core = openvino.Core()
@@ -42,7 +42,7 @@ def read(file: Path) -> Graph:
     return core.read_model(file)
 
 
-def convert(network: Network) -> Graph | None:
+def convert(network: Network) -> OpenVINOGraph | None:
     """Return a folded network as a graph, or None if OpenVINO cannot compute it at every shape."""
     from ultralytics.utils.export.openvino import torch2openvino
 
@@ -55,7 +55,7 @@ def convert(network: Network) -> Graph | None:
     return graph if takes_any_shape(graph, network) else None
 
 
-def takes_any_shape(graph: Graph, network: Network, tolerance: float = 1e-3) -> bool:
+def takes_any_shape(graph: OpenVINOGraph, network: Network, tolerance: float = 1e-3) -> bool:
     """Tracing can turn a size into a constant, so compare with the folded `network` at a shape that was not traced."""
     import openvino
 

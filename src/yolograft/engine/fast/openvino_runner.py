@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from yolograft.engine.fast.openvino_graphs import Graph
+from yolograft.engine.fast.openvino_graphs import OpenVINOGraph
 
 # Compiling for a shape takes as long as some tens of images gain by it. Until then, one slower program takes any.
 _SHAPES_COMPILED_AT_ONCE = 2
@@ -21,7 +21,7 @@ _MAX_PROGRAMS = 12
 class OpenVINORunner:
     """Call it with float32 images, from any thread. `streams` is how many callers share the cores."""
 
-    def __init__(self, graph: Graph, settings: Mapping[str, Any]) -> None:
+    def __init__(self, graph: OpenVINOGraph, settings: Mapping[str, Any]) -> None:
         import openvino
 
         self.core, self.settings, self.lock = openvino.Core(), settings, threading.Lock()

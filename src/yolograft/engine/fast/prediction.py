@@ -104,5 +104,5 @@ def _is_the_users(callback: Any) -> bool:
     return not module.startswith(("ultralytics.", "yolograft."))
 
 
-def _runner_of(graph: openvino_graphs.Graph, precision: Any) -> OpenVINORunner:
+def _runner_of(graph: openvino_graphs.OpenVINOGraph, precision: Any) -> OpenVINORunner:
     return OpenVINORunner(graph, {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": thread_limit()})

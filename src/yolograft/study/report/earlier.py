@@ -9,19 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from yolograft.study.plan.planning import Plan
+from yolograft.study.report.results import FORMAT
 from yolograft.study.report.writing import OUTPUTS, RESULTS
 from yolograft.study.run.training import package_versions
 
 
 def keep_earlier_report(plan: Plan, out: Path, dry: bool) -> str:
     """Copy the report in `out` aside if it has runs that `plan` lacks, and return what to say about that."""
-    try:
-        results = json.loads((out / RESULTS).read_bytes())
-    except (FileNotFoundError, ValueError):
+    if not (out / RESULTS).exists():
         return ""
-    planned = {job.folder.as_posix() for job in plan.jobs}
-    left_out = [run for run in results["runs"] if run["score"] is not None and run["folder"] not in planned]
-    if not left_out:
+    try:
+        reason = _what_would_be_lost(json.loads((out / RESULTS).read_bytes()), plan)
+    except (ValueError, LookupError, TypeError):
+        reason = f"The {RESULTS} here is damaged, or from a later release."
+    if not reason:
         return ""
     home = out / "earlier" / f"{datetime.fromtimestamp((out / RESULTS).stat().st_mtime):%Y-%m-%d-%H%M%S}"
     if not dry:
@@ -31,10 +32,17 @@ def keep_earlier_report(plan: Plan, out: Path, dry: bool) -> str:
                 shutil.copytree(path, home / path.name, dirs_exist_ok=True)
             else:
                 shutil.copyfile(path, home / path.name)
-    return (
-        f"{len(left_out)} run(s) of the last report cannot be used, after a change in {_changed(results, plan)}. "
-        f"That report {'would be' if dry else 'is'} kept in {home}"
-    )
+    return f"{reason} That report {'would be' if dry else 'is'} kept in {home}"
+
+
+def _what_would_be_lost(results: dict[str, Any], plan: Plan) -> str:
+    if results["format"] != FORMAT:
+        raise ValueError(results["format"])
+    planned = {job.folder.as_posix() for job in plan.jobs}
+    count = sum(run["score"] is not None and run["folder"] not in planned for run in results["runs"])
+    if not count:
+        return ""
+    return f"{count} run(s) of the last report are not in this study, after a change in {_changed(results, plan)}."
 
 
 def _changed(results: dict[str, Any], plan: Plan) -> str:

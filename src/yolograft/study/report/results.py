@@ -50,12 +50,12 @@ def gather(
     ]
     return {
         "format": FORMAT,
-        "model": plan.study.contents.model,
+        "model": _shareable(plan.study.contents.model),
         "task": plan.task,
         "metric": scoring.metric_name(plan.task),
         "split": plan.split,
         "data": {
-            "source": plan.study.contents.data,
+            "source": _shareable(plan.study.contents.data),
             "digest": plan.data.digest,
             "classes": plan.data.names,
             "images": {split: len(files) for split, files in plan.data.images.items()},
@@ -70,6 +70,14 @@ def gather(
         "runs": runs,
         "notes": [*_caveats(plan, runs, finished), *_timing_caveat(costs), *plan.notes],
     }
+
+
+def _shareable(name: str) -> str:
+    """A report is passed on, so it cuts a whole path down to the file and its folder."""
+    path = Path(name)
+    if not path.is_absolute():
+        return name
+    return path.name if path.parent == Path.home() else f"{path.parent.name}/{path.name}"
 
 
 def _summary(variant: Variant, runs: Sequence[Run]) -> dict[str, Any]:

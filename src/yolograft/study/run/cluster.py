@@ -40,7 +40,7 @@ Files = dict[str, bytes]
 
 def require_ray() -> None:
     if find_spec("ray") is None:
-        raise StudyError("ray= needs Ray. Install yolograft with its extra 'cluster', or run 'pip install ray'.")
+        raise StudyError("ray= needs Ray. Install yolograft with its extra 'cluster', on Python 3.11 or later.")
 
 
 @contextmanager
