@@ -22,7 +22,7 @@ from support.studies import TINY
 
 # What each page's examples must leave behind, or print.
 OUTCOMES = {
-    "README.md": ["best-grafted.onnx", "results/report.html", "grafted.pt", "No faults in wiring"],
+    "README.md": ["runs/detect/train/weights/best.onnx", "results/report.html", "grafted.pt", "No faults in wiring"],
     "docs/checking.md": ["No faults in wiring", "its input moved from 10 to 21"],
     "docs/data.md": ["No faults in images, labels"],
     "docs/export.md": ["best.onnx", "runs/detect/predict/0.jpg", "images/s"],

@@ -13,7 +13,7 @@ from yolograft import console, threads
 from yolograft.engine import seams
 from yolograft.engine.data import datasets, folders, images, locating
 from yolograft.engine.probing import flops
-from yolograft.engine.process import fonts, offline
+from yolograft.engine.process import fonts, offline, openvino_core
 from yolograft.engine.runs import checkpointing, half_precision
 
 # These act only on calls that come through yolograft.YOLO.
@@ -34,6 +34,7 @@ WHEN_IN_CHARGE: dict[str, Callable[..., Any]] = {
 # These hold for the process. Ultralytics reaches them from threads, generators and results, where no caller is known.
 ALWAYS: dict[str, Any] = {
     "data.utils:check_image": images.check_image,
+    "nn.backends.openvino:OpenVINOBackend.load_model": openvino_core.load_model,
     "utils.checks:check_font": fonts.check_font,
     "utils:ONLINE": False,  # the version check
     "utils:AUTOINSTALL": False,  # pip and apt

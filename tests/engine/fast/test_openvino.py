@@ -1,5 +1,6 @@
 """Prediction through OpenVINO, against the checkpoint in float32."""
 
+import sys
 from pathlib import Path
 
 import cv2
@@ -17,7 +18,7 @@ from yolograft.engine.fast import cpu, openvino_graphs, openvino_runner, predict
 from yolograft.engine.fast.lookahead import Lookahead, Work
 from yolograft.engine.probing.samples import photographs
 
-from support import CLEAN, MIXED, YOLOV13_BCCD, as_if_trained, write
+from support import CLEAN, MIXED, YOLOV13_BCCD, as_if_trained, python, write
 
 needs_x86 = pytest.mark.skipif(not cpu.has_fast_layout(torch.device("cpu")), reason="needs an x86 CPU")
 OPTIONS = {"imgsz": 128, "conf": 1e-5, "max_det": 5, "device": "cpu", "verbose": False}
@@ -60,6 +61,23 @@ def test_an_export_predicts_each_shape_as_its_checkpoint_does_and_stays_static_f
     assert list(openvino_graphs.read(next(Path(export).glob("*.xml"))).input().shape) == [1, 3, 128, 128]
     assert [len(result) for result in ultralytics.YOLO(export).predict(folder, **OPTIONS)] == [5] * len(SHAPES)
     assert not any("forward" in vars(part) for part in model.model.modules())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does OpenVINO swap the stack of signal handlers")
+def test_ctrl_c_does_not_crash_after_exports_are_freed_in_the_order_that_they_were_opened():
+    script = """
+import gc, signal, sys, numpy, pytest, yolograft
+signal.signal(signal.SIGINT, signal.default_int_handler)
+models = [yolograft.YOLO(sys.argv[1], task="detect") for _ in range(2)]
+assert all(model.predict(numpy.zeros((64, 64, 3), "uint8"), imgsz=64) for model in models)
+while models:
+    del models[0]
+    gc.collect()
+with pytest.raises(KeyboardInterrupt):
+    signal.raise_signal(signal.SIGINT)
+print("alive")
+"""
+    assert python("-c", script, YOLO(CLEAN).export(format="openvino", imgsz=64)).endswith("alive\n")
 
 
 def test_an_export_whose_head_stops_short_of_the_backbone_pads_for_the_backbone():

@@ -17,6 +17,7 @@ from yolograft.engine.building.networks import Network
 from yolograft.engine.fast.precision import overriding
 from yolograft.engine.probing import exports, samples
 from yolograft.engine.process.log import quiet
+from yolograft.engine.process.openvino_core import shared_core
 from yolograft.weights.change import tensors_in
 
 OpenVINOGraph = Any  # an openvino.Model
@@ -35,11 +36,8 @@ def _expected_distances(decoder: nn.Module, logits: Tensor) -> Tensor:
 
 
 def read(file: Path) -> OpenVINOGraph:
-    import openvino
-
-    core = openvino.Core()
-    core.set_property({"ENABLE_MMAP": False})  # or the file could not be written again while the graph lives
-    return core.read_model(file)
+    # Mapped, the file could not be written again while the graph lives.
+    return shared_core().read_model(file, config={"ENABLE_MMAP": False})
 
 
 def convert(network: Network) -> OpenVINOGraph | None:
@@ -57,13 +55,12 @@ def convert(network: Network) -> OpenVINOGraph | None:
 
 def takes_any_shape(graph: OpenVINOGraph, network: Network, tolerance: float = 1e-3) -> bool:
     """Tracing can turn a size into a constant, so compare with the folded `network` at a shape that was not traced."""
-    import openvino
 
     image, trial = _probe(network, 3, 5), graph.clone()
     try:
         expected = list(tensors_in(_for_tracing(network)(image)))
         trial.reshape(list(image.shape))
-        compiled = openvino.Core().compile_model(trial, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        compiled = shared_core().compile_model(trial, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
         actual = [torch.from_numpy(output) for output in compiled(image.numpy()).values()]
     except RuntimeError:
         return False

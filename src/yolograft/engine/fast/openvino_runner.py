@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from yolograft.engine.fast.openvino_graphs import OpenVINOGraph
+from yolograft.engine.process.openvino_core import shared_core
 
 # Compiling for a shape takes as long as some tens of images gain by it. Until then, one slower program takes any.
 _SHAPES_COMPILED_AT_ONCE = 2
@@ -24,7 +25,7 @@ class OpenVINORunner:
     def __init__(self, graph: OpenVINOGraph, settings: Mapping[str, Any]) -> None:
         import openvino
 
-        self.core, self.settings, self.lock = openvino.Core(), settings, threading.Lock()
+        self.settings, self.lock = settings, threading.Lock()
         steps = openvino.preprocess.PrePostProcessor(graph.clone())  # pixels stay interleaved, as they were decoded
         steps.input().tensor().set_layout(openvino.Layout("NHWC"))
         steps.input().model().set_layout(openvino.Layout("NCHW"))
@@ -51,6 +52,6 @@ class OpenVINORunner:
         if key not in self.programs:
             graph = self.graph.clone()
             graph.reshape(list(key[1:]))
-            self.programs[key] = self.core.compile_model(graph, "CPU", {**self.settings, "NUM_STREAMS": key[0]})
+            self.programs[key] = shared_core().compile_model(graph, "CPU", {**self.settings, "NUM_STREAMS": key[0]})
             self.idle_requests[key] = []
         return key

@@ -17,6 +17,7 @@ from ultralytics.nn.autobackend import AutoBackend
 
 from yolograft.engine.building.networks import Network
 from yolograft.engine.process.log import quiet
+from yolograft.engine.process.openvino_core import shared_core
 from yolograft.errors import MissingPackageError
 
 _PACKAGES = {"onnx": ("onnx", "onnxruntime", "onnxslim"), "openvino": ("openvino",), "torchscript": ()}
@@ -78,7 +79,7 @@ def exported_output(network: Network, export_format: str, image: Tensor) -> Any:
         file = export_to(Path(folder), network, export_format, list(image.shape[2:]))
         runtime = AutoBackend(file, torch.device("cpu"))
         if export_format == "openvino":  # its bfloat16 would pass for a fault in the export
-            graph = runtime.backend.ov.Core().read_model(next(Path(file).glob("*.xml")))
+            graph = shared_core().read_model(next(Path(file).glob("*.xml")))
             runtime.backend.ov_compiled_model = runtime.compile_model(graph, config={"INFERENCE_PRECISION_HINT": "f32"})
         return runtime(image)
 
