@@ -26,7 +26,7 @@ from yolograft.engine.runs.checkpointing import CheckpointingTrainer
 from yolograft.engine.trainer import GraftTrainer
 from yolograft.weights.carry import shapes_of
 
-from support import CLEAN, DATA, MIXED, count, python, write
+from support import CLEAN, DATA, MIXED, count, names_our_code, python, write
 
 # All but the largest sizes of one design, and the one that downloads its backbone.
 LEFT_OUT = ("resnet18", "resnet101", "rtdetr-x", "v10b", "v10l", "v10x", "v9e-seg", "v9c-seg", "v9m", "v3-spp")
@@ -63,7 +63,8 @@ def test_the_stock_interface_treats_other_models_as_before():
     assert tasks.yaml_model_load(name) == seams.yaml_model_load(name)
     network = ultralytics.YOLO(name).model
     assert (count(network), networks.is_ours(network)) == (766_554, False)
-    assert b"yolograft" not in pickle.dumps(network)
+    assert not names_our_code(pickle.dumps(network))
+    assert names_our_code(pickle.dumps(ultralytics.YOLO(write("mixed.yaml", MIXED)).model))
 
 
 def test_a_stock_graph_draws_the_same_weights_through_either_interface():

@@ -1,10 +1,14 @@
 """What several test files need."""
 
 import os
+import pickletools
+import re
 import subprocess
 import sys
 from functools import cache
+from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile, is_zipfile
 
 import pytest
 import torch
@@ -44,6 +48,14 @@ class Payload:
 
     def __reduce__(self):
         return Path.touch, (Path("ran"),)
+
+
+def names_our_code(pickled):
+    """Whether a pickle, or a checkpoint's, names a module of ours. A path through a folder of that name does not."""
+    if is_zipfile(BytesIO(pickled)):
+        archive = ZipFile(BytesIO(pickled))
+        pickled = archive.read(next(name for name in archive.namelist() if name.endswith("data.pkl")))
+    return any(re.match(r"yolograft($|[. ])", str(argument)) for _, argument, _ in pickletools.genops(pickled))
 
 
 def mutated(data, text, pieces):

@@ -26,7 +26,19 @@ from yolograft.engine.fast.packed import packed_convolutions, rounded
 from yolograft.engine.probing.samples import row_outputs
 from yolograft.weights.change import tensors_in
 
-from support import CLEAN, MIXED, QUICK, YOLO26_BCCD, YOLOV13_BCCD, as_if_trained, error, images, python, write
+from support import (
+    CLEAN,
+    MIXED,
+    QUICK,
+    YOLO26_BCCD,
+    YOLOV13_BCCD,
+    as_if_trained,
+    error,
+    images,
+    names_our_code,
+    python,
+    write,
+)
 
 CPU = torch.device("cpu")
 needs_bfloat16 = pytest.mark.skipif(not cpu.has_bfloat16(CPU), reason="needs a CPU with bfloat16 instructions")
@@ -118,7 +130,7 @@ def precisions_in_training(model, **options):
 @needs_bfloat16
 def test_training_is_in_bfloat16_unless_turned_off(shapes, monkeypatch):
     assert precisions_in_training(YOLO(CLEAN), data=shapes) == {torch.bfloat16}
-    assert b"yolograft" not in Path("runs/detect/train/weights/last.pt").read_bytes().replace(b"yolograft-tests", b"")
+    assert not names_our_code(Path("runs/detect/train/weights/last.pt").read_bytes())
     assert precisions_in_training(YOLO(CLEAN), data=shapes, amp=False) == {torch.float32}
     monkeypatch.setenv("YOLOGRAFT_FAST", "0")
     assert precisions_in_training(YOLO(CLEAN), data=shapes) == {torch.float32}
