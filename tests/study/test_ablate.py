@@ -94,6 +94,7 @@ def test_the_same_command_carries_on_and_repeats_nothing(killed):
     assert len(killed.kept) == 2
     assert killed.kept == {file: file.stat().st_mtime_ns for file in killed.kept}
     assert "2 of 8 runs are already in" in killed.printed
+    assert "a difference 27.0 times its standard deviation between seeds. With 4 seeds, 2.4" in killed.printed
     assert re.search(r"6 to run, 1 at a time .*: about \d+ (s|min)", killed.printed)
     assert None not in scores(killed.results, HOSTILE)
 

@@ -13,6 +13,7 @@ from yolograft.study.errors import StudyError
 from yolograft.study.plan.file import Source
 from yolograft.study.plan.planning import Plan, plan_study
 from yolograft.study.report.earlier import keep_earlier_report
+from yolograft.study.report.statistics import least_effect
 from yolograft.study.report.writing import OUTPUTS, write_report
 from yolograft.study.run import cluster
 from yolograft.study.run.folder import holding
@@ -96,5 +97,11 @@ def _introduce(plan: Plan, say: Say) -> None:
         say("\n    ".join([f"  {variant.name}", *(lines[:_CHANGES_SHOWN] or ["the same as the baseline"]), *more]))
     say("Every run has " + " ".join(f"{key}={value}" for key, value in plan.settings.items()))
     say(f"Scores are {scoring.metric_name(plan.task)} on {plan.split}, in points.")
+    if (seeds := len(contents.seeds)) > 1:  # this is the time to choose their number
+        now, with_more = (least_effect(count, len(plan.comparisons)) for count in (seeds, seeds + 2))
+        say(
+            f"A verdict will need a difference {now:.1f} times its standard deviation between seeds. "
+            f"With {seeds + 2} seeds, {with_more:.1f} would do."
+        )
     for note in plan.notes:
         say(note)

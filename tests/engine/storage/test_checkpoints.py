@@ -1,7 +1,6 @@
 import pickle
 import sys
 import threading
-import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -28,6 +27,7 @@ from support import (
     as_if_trained,
     count,
     error,
+    names_our_code,
     python,
     scores,
     write,
@@ -75,8 +75,7 @@ def test_stock_ultralytics_opens_ours_without_importing_us_first(model):
 
 def test_a_graph_of_stock_blocks_stays_in_the_stock_format():
     as_if_trained(YOLO(CLEAN)).replace(8, "C2f").save("stock.pt")
-    with zipfile.ZipFile("stock.pt") as archive:
-        assert b"yolograft" not in archive.read(next(name for name in archive.namelist() if name.endswith(".pkl")))
+    assert not names_our_code(Path("stock.pt").read_bytes())
 
 
 def test_format_1_opens_whole():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from yolograft.study.report.statistics import compare
+from yolograft.study.report.statistics import compare, least_effect
 
 BASE = {0: 0.50, 1: 0.56, 2: 0.53, 3: 0.47}
 
@@ -34,6 +34,14 @@ def test_the_interval_is_the_paired_t_tests_at_the_corrected_level():
 )
 def test_verdicts(differences, comparisons, verdict):
     assert compare(shifted(*differences), BASE, comparisons).verdict == verdict
+
+
+@pytest.mark.parametrize("comparisons", [1, 4])
+@pytest.mark.parametrize(("share", "verdict"), [(0.98, "can't tell"), (1.02, "better")])
+def test_the_least_effect_is_where_verdicts_begin(comparisons, share, verdict):
+    mean = share * least_effect(3, comparisons)
+    scores = dict(enumerate([mean - 1, mean, mean + 1]))  # a standard deviation of 1
+    assert compare(scores, dict.fromkeys(scores, 0), comparisons).verdict == verdict
 
 
 def test_only_seeds_that_both_sides_have_are_paired():

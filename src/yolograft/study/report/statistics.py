@@ -47,6 +47,11 @@ def compare(scores: Mapping[int, float], reference: Mapping[int, float], compari
     return Difference(count, mean, (low, high), "can't tell", needed)
 
 
+def least_effect(seeds: int, comparisons: int) -> float:
+    """Return the smallest mean difference that gets a verdict, in standard deviations of the differences."""
+    return float(stats.t.isf(ERROR_RATE / comparisons / 2, seeds - 1) / np.sqrt(seeds))
+
+
 def _seeds_needed(effect: float, have: int, error_rate: float) -> int | None:
     """Return how many seeds in all would probably give a verdict, if the true effect is the one seen."""
     seeds = np.arange(have + 1, MAX_SEEDS_ADVISED + 1)
