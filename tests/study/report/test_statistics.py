@@ -5,19 +5,20 @@ import pytest
 from scipy import stats
 
 from yolograft.study.report import wording
-from yolograft.study.report.statistics import judge
+from yolograft.study.report.statistics import Design, judge
 
 BASE = {0: 0.50, 1: 0.56, 2: 0.53, 3: 0.47}
 MARGIN = 0.01
+PAIRED, UNPAIRED = Design(), Design(is_paired=False)
 
 
 def shifted(*differences):
     return {seed: BASE[seed] + difference for seed, difference in enumerate(differences)}
 
 
-def judged(stages=(BASE,), margin=MARGIN, unused=(), **variants):
+def judged(stages=(BASE,), margin=MARGIN, unused=(), design=PAIRED, **variants):
     pairs = [(name, "base") for name in variants]
-    found = judge({"base": BASE, **variants}, pairs, [*map(list, stages)], margin, unused)
+    found = judge({"base": BASE, **variants}, pairs, [*map(list, stages)], margin, unused, design)
     return {name: difference for (name, _), difference in found.items()}
 
 
@@ -25,6 +26,20 @@ def test_one_comparison_is_the_paired_t_test():
     scores = shifted(0.011, 0.008, 0.013, 0.010)
     expected = stats.ttest_rel([*scores.values()], [*BASE.values()]).confidence_interval()
     assert judged(a=scores)["a"].interval == pytest.approx(expected)
+
+
+def test_from_scratch_one_comparison_is_students_t_test():
+    scores = shifted(0.011, -0.03, 0.013, 0.05)
+    expected = stats.ttest_ind([*scores.values()], [*BASE.values()]).confidence_interval()
+    assert judged(a=scores, design=UNPAIRED)["a"].interval == pytest.approx(expected)
+
+
+def test_a_variant_that_starts_apart_does_not_widen_the_others():
+    close = {"a": shifted(0.002, 0.001, 0.003, 0), "b": shifted(0.001, -0.002, 0.002, 0)}
+    apart = Design(noisier=["c"])
+    mild, rough = (judged(**close, c=shifted(-0.05, -0.05 - gap, -0.05, -0.05), design=apart) for gap in (0.001, 0.02))
+    assert (mild["a"], rough["a"].verdict) == (rough["a"], "same")
+    assert judged(**close, c=shifted(-0.05, -0.07, -0.05, -0.05))["a"].verdict == "can't tell"
 
 
 def test_several_are_no_wider_than_dunnetts_with_the_same_noise():
@@ -85,7 +100,7 @@ def test_a_comparison_keeps_the_verdict_of_the_first_stage_that_gave_one():
     assert (found["early"].seeds, found["early"].verdict, found["late"].seeds) == (2, "better", 4)
 
 
-def shares(variants=3, studies=2000, effect=0.0, noise=1.0, stages=(3,), shared=0.0):
+def shares(variants=3, studies=2000, effect=0.0, noise=1.0, stages=(3,), shared=0.0, design=PAIRED):
     """Return how often any variant is called better or worse, and the first, which has `effect` and `noise`."""
     generator, counts, names = np.random.default_rng(0), Counter(), range(1, variants + 1)
     for _ in range(studies):
@@ -93,13 +108,13 @@ def shares(variants=3, studies=2000, effect=0.0, noise=1.0, stages=(3,), shared=
         table[1] = noise * table[1] + effect
         table += shared * generator.normal(size=stages[-1])
         scores = {name: dict(enumerate(row)) for name, row in enumerate(table)}
-        found = judge(scores, [(name, 0) for name in names], [*map(range, stages)], MARGIN)
+        found = judge(scores, [(name, 0) for name in names], [*map(range, stages)], MARGIN, design=design)
         called = [found[name, 0].verdict in ("better", "worse") for name in names]
         counts.update(any=any(called), first=called[0])
     return counts["any"] / studies, counts["first"] / studies
 
 
-@pytest.mark.parametrize(("options", "limit"), [({}, 0.055), ({"noise": 3}, 0.08), ({"stages": (3, 6)}, 0.055)])
+@pytest.mark.parametrize(("options", "limit"), [({}, 0.055), ({"noise": 3}, 0.08), ({"stages": (3, 6)}, 0.055), ({"design": UNPAIRED}, 0.055)])
 def test_false_verdicts_are_rare(options, limit):
     assert 0.025 < shares(**options)[0] <= limit
 

@@ -105,7 +105,8 @@ def _with_jobs(plan: Plan) -> Plan:
         kinds.add(suits_fast_paths(start.model))
         code, behaviour = user_code.identify(start.model)
         jobs.append(replace(job, depends_on={**job.depends_on, "code": code}, behaviour=behaviour))
-        variants.append(_with_differences(plan, variant, own))
+        starts_apart = _loses_output(start) or variant.start.checkpoint != plan.variants[0].start.checkpoint
+        variants.append(replace(_with_differences(plan, variant, own), starts_apart=starts_apart))
     if len(kinds) > 1 and plan.settings.get("amp") is True:
         notes.append("On the CPU, amp=True can mean bfloat16 for some of these variants and float32 for others.")
     seeded = [replace(job, seed=seed) for seed in plan.study.contents.stages[-1] for job in jobs]
@@ -181,9 +182,13 @@ def _check(plan: Plan, variant: Variant, start: YOLO, imgsz: int) -> list[str]:
         if fault.kind not in _TOLERATED_FAULTS:
             raise StudyError(fault.message)
     notes = [f"{variant.name}: {fault.message}" for fault in faults]
-    if start.report and (start.report.change or 0) > _NOTABLE_CHANGE:
+    if _loses_output(start):
         notes.append(
             f"{variant.name} cannot start with the checkpoint's output. Its new layers are first fitted to the old "
             "ones, but a short study may still underrate it."
         )
     return notes
+
+
+def _loses_output(start: YOLO) -> bool:
+    return start.report is not None and (start.report.change is None or start.report.change > _NOTABLE_CHANGE)

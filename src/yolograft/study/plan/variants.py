@@ -38,6 +38,7 @@ class Variant:
     control: str | None = None
     train: Mapping[str, Any] = field(default_factory=dict)  # as it is written
     is_loaded: bool = False  # whether the start's graph is not its checkpoint's, and takes the weights that fit
+    starts_apart: bool = False  # whether it cannot start with the output of the baseline's checkpoint
 
     @property
     def new_rows(self) -> dict[int, bool]:

@@ -1,8 +1,8 @@
 """Verdicts from scores, with intervals that hold together for all of a study's comparisons and stages.
 
-Seeds are blocks, as in a two-way analysis of variance, so whatever the runs of one seed share drops out. The noise that
-is left is pooled over the variants, unless a comparison's own is larger. That rule has no table of critical values, so
-they come from simulating the study without any effect, as Dunnett's test does for its own rule.
+Where runs are paired, seeds are blocks, as in a two-way analysis of variance, so whatever the runs of one seed share
+drops out. The noise that is left is pooled over variants that start alike, unless a comparison's own is larger. That
+rule has no table of critical values, so they come from simulating the study without any effect, as Dunnett's do.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import stats
@@ -29,6 +29,17 @@ Pair = tuple[str, str]  # a variant, and what it is compared with
 
 
 @dataclass(frozen=True)
+class Design:
+    """What is known of a study's noise before it runs. Three seeds are too few to learn it from the scores."""
+
+    is_paired: bool = True  # from scratch, the runs of one seed end as far apart as any others
+    noisier: Collection[str] = ()  # variants that start away from the baseline, and are pooled only with each other
+
+
+_PAIRED = Design()
+
+
+@dataclass(frozen=True)
 class Difference:
     seeds: int  # that both sides have
     mean: float | None = None
@@ -42,7 +53,12 @@ class Difference:
 
 
 def judge(
-    scores: Scores, pairs: Sequence[Pair], stages: Sequence[Sequence[int]], margin: float, unused: Collection[str] = ()
+    scores: Scores,
+    pairs: Sequence[Pair],
+    stages: Sequence[Sequence[int]],
+    margin: float,
+    unused: Collection[str] = (),
+    design: Design = _PAIRED,
 ) -> dict[Pair, Difference]:
     """Return each pair's difference, at the first stage that decides it. `stages` has the seeds so far at each.
 
@@ -60,7 +76,7 @@ def judge(
         judged = [pair for pair in pairs if not number or _goes_on(found[pair], stages[number - 1], own, pair)]
         family, error_rate = [pair for pair in judged if pair in tested], ERROR_RATE / len(stages) / max(len(tested), 1)
         for pair in judged:
-            found[pair] = _difference(own, pair, family, error_rate, margin)
+            found[pair] = _difference(own, pair, family, error_rate, margin, design)
             if pair[0] in unused:
                 found[pair] = replace(found[pair], interval=None, verdict="not used")
     return found
@@ -75,7 +91,7 @@ def _are_twins(scores: Scores, pair: Pair) -> bool:
     return scores[pair[0]] == scores[pair[1]] and len(set(scores[pair[0]].values())) > 1
 
 
-def _difference(scores: Scores, pair: Pair, tested: Sequence[Pair], error_rate: float, margin: float) -> Difference:
+def _difference(scores: Scores, pair: Pair, tested: Sequence[Pair], error_rate: float, margin: float, design: Design) -> Difference:
     """`error_rate` is each pair's share."""
     seeds = sorted(scores[pair[0]].keys() & scores[pair[1]].keys())
     mean = float(np.mean([scores[pair[0]][seed] - scores[pair[1]][seed] for seed in seeds])) if seeds else None
@@ -83,20 +99,21 @@ def _difference(scores: Scores, pair: Pair, tested: Sequence[Pair], error_rate: 
         return Difference(len(seeds), mean)
     if pair not in tested:
         return Difference(len(seeds), mean, (mean, mean), "same")
-    family = _sharing_noise(pair, tested, scores, seeds)
+    alike = [each for each in tested if set(each).isdisjoint(design.noisier) == set(pair).isdisjoint(design.noisier)]
+    family = _sharing_noise(pair, alike, scores, seeds)
     names = list(dict.fromkeys(name for each in family for name in each))
     numbered = tuple((names.index(first), names.index(second)) for first, second in family)
     table = np.array([[scores[name][seed] for seed in seeds] for name in names])
-    error = float(_means_and_errors(table, numbered)[1][family.index(pair)])
+    error = float(_means_and_errors(table, numbered, design.is_paired)[1][family.index(pair)])
     if error < _ROUNDING:  # an accuracy moves in whole images, so equal differences do not show an absence of noise
         return Difference(len(seeds), mean, verdict="can't tell")
-    reach = error * _critical_value(len(names), len(seeds), numbered, error_rate * len(family))
+    reach = error * _critical_value(len(names), len(seeds), numbered, error_rate * len(family), design.is_paired)
     low, high = mean - reach, mean + reach
     if -margin <= low and high <= margin:
         return Difference(len(seeds), mean, (low, high), "same")
     if low > _LAST_DIGIT or high < -_LAST_DIGIT:
         return Difference(len(seeds), mean, (low, high), "better" if low > 0 else "worse")
-    needed = _seeds_needed(error * np.sqrt(len(seeds)), len(seeds), len(names), error_rate, margin)
+    needed = _seeds_needed(error * np.sqrt(len(seeds)), len(seeds), len(names), error_rate, margin, design.is_paired)
     return Difference(len(seeds), mean, (low, high), "can't tell", needed)
 
 
@@ -113,7 +130,7 @@ def _is_wild(own: np.ndarray, others: np.ndarray) -> bool:
     if variants < 2:
         return False
     variance = (own - others.mean(0)).var(ddof=1) / (1 + 1 / variants)
-    return bool(variance > _pooled_variance(others) * _wild_ratio(variants, seeds))
+    return bool(variance > _variance(others, is_paired=True) * _wild_ratio(variants, seeds))
 
 
 @cache
@@ -121,36 +138,47 @@ def _wild_ratio(others: int, seeds: int) -> float:
     return float(stats.f.isf(_WILD_BY_CHANCE / (others + 1), seeds - 1, (others - 1) * (seeds - 1)))
 
 
-def _pooled_variance(table: np.ndarray) -> np.ndarray:
+def _degrees_of_freedom(variants: int, seeds: Any, is_paired: bool) -> Any:
+    return (variants - is_paired) * (seeds - 1)
+
+
+def _variance(table: np.ndarray, is_paired: bool) -> np.ndarray:
+    """Return the noise of one run, pooled over `table`, which is [..., variants, seeds]."""
     variants, seeds = table.shape[-2:]
     centred = table - table.mean(-1, keepdims=True)
-    residuals = centred - centred.mean(-2, keepdims=True)
-    return np.asarray((residuals**2).sum((-2, -1)) / ((variants - 1) * (seeds - 1)))
+    residuals = centred - centred.mean(-2, keepdims=True) if is_paired else centred
+    return np.asarray((residuals**2).sum((-2, -1)) / _degrees_of_freedom(variants, seeds, is_paired))
 
 
-def _means_and_errors(table: np.ndarray, pairs: Sequence[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
-    """Return each pair's mean difference and its standard error. `table` is [..., variants, seeds]."""
-    pooled, seeds = _pooled_variance(table), table.shape[-1]
-    first, second = np.array(pairs).T
-    differences = table[..., first, :] - table[..., second, :]
-    return differences.mean(-1), np.sqrt(np.maximum(2 * pooled[..., None], differences.var(-1, ddof=1)) / seeds)
+def _means_and_errors(
+    table: np.ndarray, pairs: Sequence[tuple[int, int]], is_paired: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each pair's mean difference and its standard error."""
+    own = table[..., np.array(pairs), :]
+    variances = np.maximum(_variance(table, is_paired)[..., None], _variance(own, is_paired))
+    return (own[..., 0, :] - own[..., 1, :]).mean(-1), np.sqrt(2 * variances / table.shape[-1])
 
 
 @cache
-def _critical_value(variants: int, seeds: int, pairs: tuple[tuple[int, int], ...], error_rate: float) -> float:
+def _critical_value(
+    variants: int, seeds: int, pairs: tuple[tuple[int, int], ...], error_rate: float, is_paired: bool
+) -> float:
     if variants == 2:
-        return float(stats.t.isf(error_rate / 2, seeds - 1))
+        return float(stats.t.isf(error_rate / 2, _degrees_of_freedom(variants, seeds, is_paired)))
     studies = max(_SIMULATED_SCORES // (variants * seeds), _MIN_STUDIES)
-    means, errors = _means_and_errors(np.random.default_rng(0).normal(size=(studies, variants, seeds)), pairs)
+    table = np.random.default_rng(0).normal(size=(studies, variants, seeds))
+    means, errors = _means_and_errors(table, pairs, is_paired)
     return float(np.quantile(np.abs(means / errors).max(-1), 1 - error_rate))
 
 
 @cache
-def _t_values(error_rate: float, variants: int) -> np.ndarray:
-    return np.asarray(stats.t.isf(error_rate / 2, (variants - 1) * (_SEEDS - 1)))
+def _t_values(error_rate: float, variants: int, is_paired: bool) -> np.ndarray:
+    return np.asarray(stats.t.isf(error_rate / 2, _degrees_of_freedom(variants, _SEEDS, is_paired)))
 
 
-def _seeds_needed(spread: float, have: int, variants: int, error_rate: float, margin: float) -> int | None:
+def _seeds_needed(
+    spread: float, have: int, variants: int, error_rate: float, margin: float, is_paired: bool
+) -> int | None:
     """Return how many seeds in all bring the interval within half the margin. Then any result has a verdict."""
-    reach = _t_values(error_rate, variants) * spread / np.sqrt(_SEEDS)
+    reach = _t_values(error_rate, variants, is_paired) * spread / np.sqrt(_SEEDS)
     return next(map(int, _SEEDS[(reach <= margin / 2) & (have < _SEEDS)]), None)

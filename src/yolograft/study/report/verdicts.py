@@ -12,8 +12,9 @@ import numpy as np
 from scipy import stats
 
 from yolograft.study.plan.planning import Plan
+from yolograft.study.plan.starts import UNTRAINED
 from yolograft.study.plan.variants import Variant
-from yolograft.study.report.statistics import ERROR_RATE, Difference, Pair, judge
+from yolograft.study.report.statistics import ERROR_RATE, Design, Difference, Pair, judge
 from yolograft.study.run.jobs import Job, read_record
 
 _NOTHING = 0.005  # of a row's output
@@ -66,7 +67,8 @@ def _judged(plan: Plan, runs: Runs) -> dict[Pair, Difference]:
     scores = {name: {run["seed"]: run["score"] for run in own[name]} for name in own}
     first = {name: [run for run in own[name] if run["seed"] in contents.seeds] for name in own}
     unused = [each.name for each in plan.variants if _is_unused(each, first[each.name])]
-    found = judge(scores, plan.comparisons, contents.stages, contents.margin / 100, unused)
+    design = Design(plan.variants[0].start.state != UNTRAINED, [each.name for each in plan.variants if each.starts_apart])
+    found = judge(scores, plan.comparisons, contents.stages, contents.margin / 100, unused, design)
     with_own_settings = {each.name for each in plan.variants if each.changes["training"]}
     for pair, difference in found.items():
         if difference.interval == (0, 0):
