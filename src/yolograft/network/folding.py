@@ -151,8 +151,9 @@ def fold_blocks(module: nn.Module) -> None:
         reparameterize()
     elif type(module) is nn.Sequential:
         _fold_pairs(module)
-    for child in module.children():
-        fold_blocks(child)
+    if not getattr(module, "is_sealed", False):
+        for child in module.children():
+            fold_blocks(child)
 
 
 def _fold_pairs(layers: nn.Sequential) -> None:
