@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from typing import Any, SupportsIndex
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.modules.module import register_module_module_registration_hook
 from ultralytics.nn import tasks
 
 import yolograft
 from yolograft.checkpoints import opening, records
 from yolograft.compat import seams
-from yolograft.graft import loading
+from yolograft.errors import BlockError
+from yolograft.graft import class_names, loading
 from yolograft.graph.reading import graph_from_dict
 from yolograft.graph.writing import graph_to_dict
-from yolograft.network import criteria, folding, graphs, networks, origins
+from yolograft.network import catalogue, class_width, criteria, folding, graphs, head_kinds, networks, origins
+
+_guess_model_task = seams.find("nn.tasks:guess_model_task")
 
 
 def yaml_model_load(path: str | Path) -> Any:
@@ -35,6 +39,15 @@ def parse_model(d: dict[str, Any], ch: int, verbose: bool = True) -> Any:
     origins.note(rows, graph_from_dict(d))
     vars(rows)["pinned"] = [part for part in rows.modules() if "built_inplace" in vars(part)]
     return rows, needed
+
+
+def guess_model_task(model: Any) -> Any:
+    """Ultralytics goes by the name of a graph's head, and a registered head can have any."""
+    values = model if isinstance(model, dict) else getattr(model, "yaml", None)
+    with suppress(LookupError, TypeError, AttributeError, BlockError):  # not a graph, or not one that we can build
+        if values and (entry := catalogue.lookup(values["head"][-1][2])).is_own_head:
+            return head_kinds.task_of(entry.module) or "detect"
+    return _guess_model_task(model)
 
 
 class OwnNetwork(tasks.BaseModel):
@@ -54,6 +67,13 @@ class OwnNetwork(tasks.BaseModel):
 
     def load(self, weights: Any, verbose: bool = True) -> None:
         loading.load_weights(self, opening.as_weights(weights), verbose)
+
+    def _remap_cls_by_names(self, csd: dict[str, Tensor], src_model: nn.Module, verbose: bool = True) -> int:
+        """Ultralytics' own fails on a class branch that is not laid out as the stock one."""
+        head = self.model[-1]
+        if isinstance(head, tasks.Detect) and class_width.width_of(head) is None:
+            return class_names.load_matching(self, csd, getattr(src_model, "names", None))
+        return super()._remap_cls_by_names(csd, src_model, verbose)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """Wherever Ultralytics pickles this, our record is written. A user's class travels whole, to DDP workers."""

@@ -151,6 +151,10 @@ def block(
 def add(spec: BlockSpec) -> BlockSpec:
     """Register `spec`. Defining the same class again, as a notebook does, replaces it."""
     spellings, origin = [spelling.lower() for spelling in (spec.name, *spec.aliases)], _origin(spec)
+    if spec.gives_way:  # our heads are registered once Ultralytics is imported, which can be after a user's blocks
+        spellings = [each for each in spellings if not (taken := find(each, spec.kind)) or taken.is_bundled]
+        left = [each for each in (spec.name, *spec.aliases) if each.lower() in spellings]
+        spec = replace(spec, name=left[0], aliases=tuple(left[1:])) if left else spec
     rivals = {taken for spelling in spellings if (taken := find(spelling, spec.kind)) and _origin(taken) != origin}
     for taken in rivals:
         if spec.is_bundled or not taken.gives_way:

@@ -29,6 +29,7 @@ PATCHES = (
     # Our graphs and checkpoints, and our blocks in DDP workers.
     Patch("nn.tasks:yaml_model_load", "teaching:yaml_model_load", Scope.TEACHING),
     Patch("nn.tasks:parse_model", "teaching:parse_model", Scope.TEACHING),
+    Patch("nn.tasks:guess_model_task", "teaching:guess_model_task", Scope.TEACHING),
     Patch("nn.tasks:torch_safe_load", "checkpoints.opening:open_checkpoint", Scope.TEACHING),
     Patch("utils.dist:generate_ddp_file", "compat.workers:generate_ddp_file", Scope.TEACHING),
     # Data is read by our readers, and never written to. Int8 exports and users' trainers make data sets of their own.
@@ -54,6 +55,7 @@ PRIVATE_NAMES = (
     "utils:SettingsManager._validate_settings",
     "utils:SettingsManager._save",
     "nn.modules.head:Detect._inference",
+    "nn.tasks:BaseModel._remap_cls_by_names",
     "data.dataset:YOLODataset._load_or_scan_cache",
 )
 

@@ -27,7 +27,7 @@ def _describe(entry: Entry) -> dict[str, Any]:
         "summary": summary,
         "details": details.strip() if spec else "",
         "example": example.strip() if spec else "",
-        "inputs": f"{spec.inputs}{' or more' * spec.more_inputs}" if spec else "",
+        "inputs": f"{spec.inputs}{' or more' * (spec.more_inputs or entry.is_own_head)}" if spec else "",
         "keeps_width": entry.keeps_width,
         "arguments": [_argument(name, each) for name, each in entry.parameters.items()],
         "by_name_only": [

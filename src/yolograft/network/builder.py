@@ -18,7 +18,7 @@ from ultralytics.utils import LOGGER
 from yolograft.errors import GraphError, RowError, YolograftError
 from yolograft.graph.value import IMAGE, Graph, Row, Shape
 from yolograft.graph.writing import describe
-from yolograft.network import arguments, catalogue, limits
+from yolograft.network import arguments, catalogue, head_contract, limits
 from yolograft.network.layers import enclosed, make_row, probe
 from yolograft.network.tensors import tensors_in
 
@@ -105,7 +105,9 @@ class Builder:
         with limits.Budget(before, self.large) as budget:
             layer = make_row(row, x, self.graph)
             output = None if entry.is_head else probe(layer, x)
-            if entry.is_head and not issubclass(entry.module, _HEADS_THAT_NEED_MORE):
+            if entry.is_own_head and entry.spec and not entry.spec.is_bundled:
+                head_contract.require_kept(layer, x)
+            elif entry.is_head and not issubclass(entry.module, _HEADS_THAT_NEED_MORE):
                 probe(copy(layer), x)  # on a copy, because a head keeps the anchors of what it has seen
         # Of the memory that the row took, only its parameters and its output stay.
         held = {limits.PARAMETERS: count_parameters(layer), limits.VALUES: sum(map(Tensor.numel, tensors_in(output)))}
@@ -116,7 +118,9 @@ class Builder:
 
     def _check_place(self, row: Row, entry: catalogue.Entry) -> None:
         if entry.is_head != (len(self.built) == len(self.graph.rows) - 1):
-            raise GraphError("the last row, and only the last, must be a head, such as Detect.")
+            is_users = entry.spec and not (entry.spec.is_bundled or entry.is_head)
+            advice = " A head of your own derives from Detect, Segment, Pose or OBB." if is_users else ""
+            raise GraphError(f"the last row, and only the last, must be a head, such as Detect.{advice}")
         if entry.is_head and row.has_options:
             raise GraphError("a head takes no options.")
         if issubclass(entry.module, C2fAttn | ImagePoolingAttn) and self.graph.rows[-1].block != "WorldDetect":

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from inspect import Parameter
 
 from torch import nn
+from ultralytics.nn.modules import Detect
 
 from yolograft.blocks import plugins, registry
 from yolograft.errors import BlockError, did_you_mean
-from yolograft.network import stock_blocks
+from yolograft.network import lscd_head, own_heads, stock_blocks  # noqa: F401 (importing a head registers it)
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Entry:
     @property
     def is_head(self) -> bool:
         return stock_blocks.is_head(self.module)
+
+    @property
+    def is_own_head(self) -> bool:
+        """Whether it is a registered subclass of Detect, ours or a user's."""
+        return self.spec is not None and issubclass(self.module, Detect)
 
     @property
     def keeps_width(self) -> bool:
@@ -67,6 +73,8 @@ def entries() -> list[Entry]:
 
 
 def _registered_entry(name: str, spec: registry.BlockSpec) -> Entry:
+    if issubclass(spec.module, Detect):
+        return Entry(name, spec.module, own_heads.row_parameters(spec), False, False, spec)
     own_names = {each.name for each in spec.row_parameters}
     spelled = {spec.output_parameter: "out_channels"}
     if spec.output_parameter and not spec.is_bundled:  # in Ultralytics' style, so k, s and so on mean the same

@@ -18,7 +18,7 @@ from yolograft.blocks.wrappers import Adapted, Enclosed, Gated
 from yolograft.errors import GraphError
 from yolograft.graph.rows import thawed
 from yolograft.graph.value import Graph, Row, Scale
-from yolograft.network import arguments, catalogue, class_width, stock_blocks
+from yolograft.network import arguments, catalogue, class_width, own_heads, stock_blocks
 
 _TEXT_WIDTH = 512  # of the prompts that YOLO-World's blocks attend to
 _MAX_SCALED_REPEATS = 1000
@@ -125,7 +125,23 @@ def _block(row: Row, x: Any, graph: Graph, out_channels: int | None) -> nn.Modul
             class_width.resize(layer, graph.settings, led_by)
         return _pin_in_place_flags(layer) if entry.name.startswith("nn.") else layer
     keywords = {entry.parameters[name].name: _resolved(value, graph) for name, value in bound.items()}
+    if entry.is_own_head:
+        return _registered_head(entry.spec, keywords, row.repeats, x, graph)
     return _registered_block(entry.spec, keywords, repeats, x, graph)
+
+
+def _registered_head(spec: BlockSpec, keywords: dict[str, Any], repeats: int, x: Any, graph: Graph) -> nn.Module:
+    if not isinstance(x, list) or repeats != 1:
+        raise GraphError(f"a head lists its levels and is not repeated, like [[15, 18, 21], 1, {spec.name}, [nc]].")
+    widths = [_width(each) for each in x]
+
+    def led_by(width: int, classes: int) -> Any:
+        return own_heads.construct(spec, keywords, [width, *widths], graph.with_settings(nc=classes))
+
+    head = own_heads.construct(spec, keywords, widths, graph)
+    vars(head)["input_widths"] = widths
+    class_width.resize(head, graph.settings, led_by)
+    return _settled(head, spec)
 
 
 def _registered_block(spec: BlockSpec, keywords: dict[str, Any], repeats: int, x: Any, graph: Graph) -> nn.Module:
@@ -144,6 +160,18 @@ def _registered_block(spec: BlockSpec, keywords: dict[str, Any], repeats: int, x
     }
     names = [each.name for each in constructor_parameters(spec.module)]
     layer = spec.module(**deepcopy(keywords), **{name: supplied[name] for name in names if name in supplied})
+    _settled(layer, spec)
+    if spec.repeat_parameter or repeats == 1:
+        return layer
+    copies = [layer]
+    for _ in range(repeats - 1):
+        x = probe(copies[-1], x)
+        copies.append(_registered_block(spec, keywords, 1, x, graph))
+    return nn.Sequential(*copies)
+
+
+def _settled(layer: nn.Module, spec: BlockSpec) -> nn.Module:
+    """Return a registered block with the graph's activation, and guarded against what Ultralytics does to it."""
     for parent in list(layer.modules()):
         for name, child in list(parent.named_children()):
             if isinstance(child, GraphActivation):
@@ -152,13 +180,7 @@ def _registered_block(spec: BlockSpec, keywords: dict[str, Any], repeats: int, x
                 vars(parent)[name] = child
     if not spec.is_bundled:
         allow_one_image(_pin_in_place_flags(layer))
-    if spec.repeat_parameter or repeats == 1:
-        return layer
-    copies = [layer]
-    for _ in range(repeats - 1):
-        x = probe(copies[-1], x)
-        copies.append(_registered_block(spec, keywords, 1, x, graph))
-    return nn.Sequential(*copies)
+    return layer
 
 
 def _resolved(value: Any, graph: Graph) -> Any:

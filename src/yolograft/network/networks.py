@@ -15,7 +15,7 @@ from yolograft.errors import GraphError
 from yolograft.graph.reading import graph_from_dict
 from yolograft.graph.value import Graph
 from yolograft.graph.writing import graph_to_dict
-from yolograft.network import catalogue, class_width, graphs, origins, stamps
+from yolograft.network import catalogue, class_width, graphs, head_kinds, origins, stamps
 from yolograft.network.builder import Builder, parse_graph
 from yolograft.network.layers import make_layer
 
@@ -78,7 +78,7 @@ def build_network(graph: Graph, verbose: bool = False) -> Network:
     if kind is tasks.PoseModel and "kpt_shape" not in graph.settings:
         raise GraphError(f"{graph.name} has a pose head but no keypoints. Add a line like 'kpt_shape: [17, 3]'.")
     network = kind(values, ch=graph.channels, verbose=verbose)
-    network.task = tasks.guess_model_task(values) or "detect"
+    network.task = head_kinds.task_of(head) or tasks.guess_model_task(values) or "detect"
     stamps.stamp(network.model)
     return network
 

@@ -57,7 +57,7 @@ def spelling(name: str) -> str | None:
 
 def is_head(module: type[nn.Module]) -> bool:
     is_ours = module.__module__.startswith("yolograft.") and issubclass(module, tasks.SemanticSegment)
-    return is_ours or module.__module__ == tasks.Detect.__module__
+    return is_ours or issubclass(module, tasks.Detect) or module.__module__ == tasks.Detect.__module__
 
 
 def takes_repeats(name: str, module: type[nn.Module]) -> bool:
