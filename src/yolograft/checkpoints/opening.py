@@ -63,7 +63,7 @@ def open_checkpoint(name: str | Path, safe_only: bool | None = None) -> tuple[di
 
 
 def from_bytes(data: bytes, name: str) -> dict[str, Any]:
-    contents = pickles.revive(pickles.read(data)[0])
+    contents = _safetensors(data) if name.lower().endswith(".safetensors") else pickles.revive(pickles.read(data)[0])
     weights: Any = as_weights(contents)
     if isinstance(weights, LooseTensors):
         with suppress(KeyError, TypeError):  # where MMSegmentation keeps them
@@ -78,6 +78,16 @@ def from_bytes(data: bytes, name: str) -> dict[str, Any]:
     if any(isinstance(part, pickles.Missing) for part in weights.modules()):
         raise CheckpointError("it holds no model graph.")
     return dict(contents)
+
+
+def _safetensors(data: bytes) -> dict[str, Tensor]:
+    from safetensors import SafetensorError
+    from safetensors.torch import load
+
+    try:
+        return load(data)
+    except SafetensorError as error:
+        raise CheckpointError(pickles.DAMAGED) from error
 
 
 def _needs_us(file: Path) -> bool:

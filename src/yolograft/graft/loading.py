@@ -8,7 +8,7 @@ from dataclasses import replace
 from torch import Tensor
 from ultralytics.utils import LOGGER
 
-from yolograft.checkpoints import state_dicts
+from yolograft.checkpoints import backbones, state_dicts
 from yolograft.checkpoints.opening import LooseTensors, Weights
 from yolograft.errors import CheckpointError
 from yolograft.graft import freshness, heads
@@ -35,7 +35,9 @@ def load_weights(network: Network, weights: Weights, verbose: bool = True, redra
         weights = LooseTensors(weights.state_dict())
     graph = networks.graph_of(network)
     weights = state_dicts.recognised(weights, graph)
-    if isinstance(weights, LooseTensors):
+    if _is_backbone(network, weights):
+        report = _load_backbone(network, weights)
+    elif isinstance(weights, LooseTensors):
         if state_dicts.is_for_inference(weights.tensors):
             raise CheckpointError(folding.SAVED_FOLDED)
         with freshness.recording(network, weights):
@@ -77,6 +79,24 @@ def _load_by_graph(network: Network, source: Network) -> Report:
     report = Transfer(freshness.copy_of(source), network, samples.photographs()).run("two photographs")
     network.to(device, precision).train(training)
     return report
+
+
+def _is_backbone(network: Network, weights: Weights) -> bool:
+    return isinstance(weights, LooseTensors) and backbones.are_for_backbone(network, weights.tensors)
+
+
+def _load_backbone(network: Network, weights: Weights) -> Report:
+    assert isinstance(weights, LooseTensors)
+    with freshness.recording(network, weights):
+        loaded = backbones.load(network, weights.tensors)
+    rows = []
+    for index, row in enumerate(networks.graph_of(network).rows):
+        if freshness.fresh_in(network.model[index]):
+            rows.append(RowStart(index, row.block, None, "fresh", untouched=True))
+        else:
+            rows.append(RowStart(index, row.block, index, "exact", "loaded" if index in loaded else ""))
+    numbers = f"row{'s' * (len(loaded) > 1)} {', '.join(map(str, loaded))}"
+    return Report(rows, notes=[f"These are a backbone's weights. They were loaded into {numbers}."])
 
 
 def _load_by_keys(network: Network, tensors: Mapping[str, Tensor]) -> Report:
@@ -142,8 +162,10 @@ def started_from(network: Network, weights: Weights) -> tuple[Network, Report | 
         freshness.mark_untrained(network)
         if classes == graph.settings["nc"]:
             network.names = dict(getattr(weights, "names", None) or network.names)
-    if isinstance(weights, LooseTensors) and (folded := state_dicts.from_folded_tensors(graph, weights)):
-        return folded, None
+    if isinstance(weights, LooseTensors) and not _is_backbone(network, weights):
+        folded = state_dicts.from_folded_tensors(graph, weights)
+        if folded is not None:
+            return folded, None
     network = folding.training_form(network)
     with networks.seeded(0):  # a head may get new branches
         report = load_weights(network, weights)
