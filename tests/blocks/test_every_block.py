@@ -20,11 +20,17 @@ from yolograft.network.builder import inputs_of
 from yolograft.network.folding import fold_blocks
 from yolograft.network.networks import graph_of
 from yolograft.network.samples import row_outputs
+from yolograft.network.tensors import relative_change, tensors_in
 
-from support import as_if_trained, error, images, scores, write
+from support import as_if_trained, images, scores, write
 
 ROW = 5
 SOURCES = {1: "3", 2: "[3, 3]", 3: "[2, 3, 4]"}
+# For blocks that need several levels, or arguments, to show what they do.
+ROWS = {
+    "ASFF": "[[3, 1, 4], 1, ASFF, {strides: [16, 4, 32]}]",
+    "DyHead": "[[3, 4], 1, DyHead, []]\n  - [5, 1, Index, [64, 0]]\n  - [5, 1, Index, [64, 1]]",
+}
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 BLOCKS = [spec for spec in registry.registered() if not stock_blocks.is_head(spec.module)]
 pytestmark = pytest.mark.parametrize("spec", BLOCKS, ids=lambda spec: spec.name)
@@ -34,7 +40,8 @@ pytestmark = pytest.mark.parametrize("spec", BLOCKS, ids=lambda spec: spec.name)
 def built(spec):
     torch.manual_seed(0)
     stem = "".join(f"  - [-1, 1, Conv, [{width}, 3, 2]]\n" for width in (8, 16, 32, 64, 64))
-    head = f"  - [{SOURCES[spec.inputs]}, 1, {spec.name}, []]\n  - [[{ROW}, 4], 1, Detect, [nc]]\n"
+    rows = ROWS.get(spec.name, f"[{SOURCES[spec.inputs]}, 1, {spec.name}, []]")
+    head = f"  - {rows}\n  - [{[6, 7] if 'Index' in rows else [ROW, 4]}, 1, Detect, [nc]]\n"
     return as_if_trained(YOLO(write("one.yaml", f"nc: 2\nbackbone:\n{stem}head:\n{head}")))
 
 
@@ -66,7 +73,7 @@ def test_folding_is_exact_complete_and_repeatable(model):
     expected = block(x)
     for _ in range(2):
         fold_blocks(block)
-        assert error(block(x), expected) < 1e-5
+        assert relative_change(expected, block(x)) < 1e-5
     assert not any(isinstance(part, nn.BatchNorm2d) for part in block.modules())
 
 
@@ -76,7 +83,7 @@ def test_folding_works_in_half_precision(model, device):
     folded = deepcopy(block).half()
     fold_blocks(folded)
     assert all(parameter.dtype == torch.float16 for parameter in folded.parameters())
-    assert error(folded(half(x)), block(x)) < 2e-2
+    assert relative_change(block(x), folded(half(x))) < 2e-2
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -86,8 +93,8 @@ def test_trains_under_autocast(model, device, precision):
     inputs = [each.requires_grad_() for each in (x if isinstance(x, list) else [x])]
     with torch.autocast(device, precision):
         output = block(x)
-    output.float().square().mean().backward()
-    assert error(output, block(x)) < 0.1
+    sum(each.float().square().mean() for each in tensors_in(output)).backward()
+    assert relative_change(block(x), output) < 0.1
     assert all(parameter.grad.isfinite().all() for parameter in [*inputs, *block.parameters()])
 
 
@@ -100,7 +107,7 @@ def test_takes_the_fast_path(model, folded):
     expected = network.model[ROW](deepcopy(x))
     assert suits_fast_paths(network)
     with in_bfloat16(network, packed_convolutions(network)), torch.autocast("cpu", torch.bfloat16):
-        assert error(network.model[ROW](x), expected) < 0.1
+        assert relative_change(expected, network.model[ROW](x)) < 0.1
 
 
 def test_survives_saving(model):

@@ -24,6 +24,7 @@ BLOCKS = {
     "gnconv-gf": lambda: GnConv(32, 4, s=1 / 3, global_filter=True),
     "horblock": lambda: blocks.HorBlock(32, 32, 3, s=1 / 3),
     "bifpn": lambda: blocks.BiFPN([4, 4, 4]),
+    "carafe": lambda: blocks.CARAFE(4),
     "cbam": lambda: blocks.CBAM(16, 16, reduction=4),
     "coordatt": lambda: blocks.CoordAtt(16, 16),
     "dbb": lambda: blocks.DiverseBranchBlock(8, 12, 3, 2, groups=2, activation="ReLU"),
@@ -40,8 +41,18 @@ BLOCKS = {
     "selective-kernel": lambda: blocks.SelectiveKernel(64, 64, groups=32),
     "simam": lambda: blocks.SimAM(16, 16),
     "spdconv": lambda: blocks.SPDConv(4, 6),
+    "vovgscsp": lambda: blocks.VoVGSCSP(6, 16),
+    "vovgscsp-yolov5": lambda: blocks.VoVGSCSP(6, 16, 2, bottleneck_expansion=1.0, interleave=False),
     "yolov13-area-attention": lambda: AreaAttention(64, area=4),
     "yolov13-hypergraph": lambda: Hypergraph(32, 4),
+}
+OF_SEVERAL_MAPS = {
+    "asff-level0": lambda: blocks.ASFF([6, 4, 4], strides=[32, 16, 8], activation="LeakyReLU(0.1)"),
+    "asff-level2": lambda: blocks.ASFF([4, 6, 4], strides=[8, 32, 16], activation="LeakyReLU(0.1)"),
+    "cpam": lambda: blocks.CPAM([64, 64]),
+    "dyhead": lambda: blocks.DyHead([32, 32, 32], 2),
+    "scalseq": lambda: blocks.ScalSeq([4, 6, 8], 4),
+    "zoom-cat": lambda: blocks.ZoomCat([2, 3, 4]),
 }
 
 
@@ -51,12 +62,24 @@ def loaded(module, name):
     return module.eval(), case
 
 
-@pytest.mark.parametrize("name", BLOCKS)
+def output_of(block, case):
+    """A case keeps any further inputs among its outputs, and a list of outputs as one vector."""
+    further = [each for key, each in sorted(case.expected.items()) if key.startswith("input.")]
+    output = block([case.input, *further] if further else case.input)
+    return torch.cat([each.flatten() for each in output]) if isinstance(output, list) else output
+
+
+@pytest.mark.parametrize("name", BLOCKS | OF_SEVERAL_MAPS)
 def test_block_matches_before_and_after_folding(name):
-    block, case = loaded(BLOCKS[name](), name)
-    assert error(block(case.input), case.expected["eval"]) < TOLERANCE
+    block, case = loaded((BLOCKS | OF_SEVERAL_MAPS)[name](), name)
+    assert error(output_of(block, case), case.expected["eval"]) < TOLERANCE
     fold_blocks(block)
-    assert error(block(case.input), case.expected["eval"]) < TOLERANCE
+    assert error(output_of(block, case), case.expected["eval"]) < TOLERANCE
+
+
+def test_scalseq_trains_with_the_statistics_of_a_3d_batch_norm():
+    block, case = loaded(OF_SEVERAL_MAPS["scalseq"](), "scalseq")
+    assert error(output_of(block.train(), case), case.expected["train"]) < TOLERANCE
 
 
 @pytest.mark.parametrize("name", ["gcblock-stride1", "gcblock-stride2", "dbb", "dbb-depthwise"])

@@ -1,10 +1,14 @@
 """Torch modules, one paper a file, and the registry that graphs find them in. No Ultralytics."""
 
+from yolograft.blocks.asf import CPAM, ScalSeq, ZoomCat
+from yolograft.blocks.asff import ASFF
 from yolograft.blocks.bifpn import BiFPN, BiFPNAdd, BiFPNConcat
+from yolograft.blocks.carafe import CARAFE
 from yolograft.blocks.cbam import CBAM
 from yolograft.blocks.coordinate_attention import CoordAtt
 from yolograft.blocks.dappm import DAPPM
 from yolograft.blocks.dbb import DiverseBranchBlock
+from yolograft.blocks.dyhead import DyHead
 from yolograft.blocks.dysample import DySample
 from yolograft.blocks.eca import ECA
 from yolograft.blocks.ema import EMA
@@ -12,7 +16,7 @@ from yolograft.blocks.fasternet import FasterBlock, PConv
 from yolograft.blocks.gcblock import GCBlock
 from yolograft.blocks.gcnet import InputNorm, ResizeAdd
 from yolograft.blocks.global_context import GlobalContext
-from yolograft.blocks.gsconv import GSConv
+from yolograft.blocks.gsconv import GSConv, VoVGSCSP
 from yolograft.blocks.hornet.gnconv import GnConv
 from yolograft.blocks.hornet.horblock import HorBlock
 from yolograft.blocks.hornet.stages import HorNetDownsample, HorNetStem, LayerNorm2d
@@ -26,7 +30,10 @@ from yolograft.blocks.yolov13.hyperace import HyperACE
 from yolograft.blocks.yolov13.separable import DSC3k2, DSConv
 
 __all__ = [
+    "ASFF",
+    "CARAFE",
     "CBAM",
+    "CPAM",
     "DAPPM",
     "ECA",
     "EMA",
@@ -40,6 +47,7 @@ __all__ = [
     "DSConv",
     "DiverseBranchBlock",
     "DownsampleConv",
+    "DyHead",
     "DySample",
     "FasterBlock",
     "FullPADTunnel",
@@ -56,7 +64,10 @@ __all__ = [
     "PConv",
     "ResizeAdd",
     "SPDConv",
+    "ScalSeq",
     "SelectiveKernel",
     "SimAM",
     "SpaceToDepth",
+    "VoVGSCSP",
+    "ZoomCat",
 ]
