@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from yolograft.blocks.registry import block
     from yolograft.errors import YolograftError
-    from yolograft.graph.edits import Insert, Remove, Replace, Rewire, Set
+    from yolograft.graph.edits import Insert, Levels, Remove, Replace, Rewire, Set, Swap
     from yolograft.losses.registry import box_loss, class_loss
     from yolograft.model import YOLO
     from yolograft.study.ablation import ablate
@@ -25,10 +25,12 @@ __version__ = "0.1.0"
 __all__ = [
     "YOLO",
     "Insert",
+    "Levels",
     "Remove",
     "Replace",
     "Rewire",
     "Set",
+    "Swap",
     "YolograftError",
     "ablate",
     "block",
@@ -43,7 +45,7 @@ _HOMES = {
     "ablate": "study.ablation",
     "block": "blocks.registry",
     "plan_study": "study.plan.planning",
-    **dict.fromkeys(("Insert", "Remove", "Replace", "Rewire", "Set"), "graph.edits"),
+    **dict.fromkeys(("Insert", "Levels", "Remove", "Replace", "Rewire", "Set", "Swap"), "graph.edits"),
     **dict.fromkeys(("box_loss", "class_loss"), "losses.registry"),
 }
 

@@ -35,7 +35,7 @@ from yolograft.errors import CheckpointError, NotANetworkError
 from yolograft.export import exports
 from yolograft.graft import freshness, grafting, loading
 from yolograft.graft.report import Report
-from yolograft.graph.edits import Edit, Insert, Remove, Replace, Rewire, Set
+from yolograft.graph.edits import Edit, Insert, Levels, Remove, Replace, Rewire, Set, Swap
 from yolograft.graph.selection import Selection
 from yolograft.graph.value import Graph
 from yolograft.network import folding, graphs, networks, stamps
@@ -135,6 +135,22 @@ class YOLO(ultralytics.YOLO):
         """
         return self.graft(Set(**settings), data=data)
 
+    def swap(self, part: str, to: str | type, /, *, data: Data = None, **options: Any) -> YOLO:
+        """Return a new model with another backbone, neck or head. With `data`, the new part is fitted to the old one.
+
+        Example:
+            model.swap("backbone", "timm/resnet18.a1_in1k", data="data.yaml")
+        """
+        return self.graft(Swap(part, to, **options), data=data)
+
+    def levels(self, *levels: str | Sequence[str]) -> YOLO:
+        """Return a new model that detects at these levels. A new one detects nothing until it is trained.
+
+        Example:
+            model.levels("P2", "P3", "P4", "P5")
+        """
+        return self.graft(Levels(*levels))
+
     def graft(self, *edits: Edit, data: Data = None) -> YOLO:
         """Return a new model with all of `edits`, whose row numbers all refer to this model.
 
@@ -144,9 +160,7 @@ class YOLO(ultralytics.YOLO):
         self._require_network()
         stamps.require_unaltered(self.model)
         if freshness.is_untrained(self.model):
-            graph, _, notes = grafting.edit_graph(networks.graph_of(self.model), edits, is_trained=False)
-            network, report = networks.build_network(graph), None
-            notes.append(f"{self.model_name} is untrained, so only its graph is edited.")
+            (network, notes), report = grafting.untrained_graft(self.model, edits), None
         else:
             network, report = grafting.graft(self.model, edits, data)
             notes = [str(report)]
@@ -258,6 +272,7 @@ class YOLO(ultralytics.YOLO):
 
     def _new(self, cfg: str, task: str | None = None, verbose: bool = False) -> None:
         self._start(networks.build_network(graphs.load_graph(cfg), verbose), None)
+        freshness.mark_untrained(self.model)
 
     def _join_family(self) -> None:
         """Become an RTDETR, YOLOWorld or YOLOE too, with their trainers, if the network is one. Its name has no say."""
@@ -297,9 +312,7 @@ class YOLO(ultralytics.YOLO):
             LOGGER.info(f'\nTo carry on from the last whole epoch: yolograft train resume="{self.trainer.save_dir}"')
 
     def _start(self, network: Network, report: Report | None) -> None:
-        """Make this the model of a network that has no file. Without a report, all of it is fresh."""
-        if report is None:
-            freshness.mark_untrained(network)
+        """Make this the model of a network that has no file."""
         self.model, self.report, self.task = network, report, network.task
         self.cfg = self.model_name = network.yaml["yaml_file"]
         self.ckpt, self.ckpt_path, self.predictor = {}, None, None

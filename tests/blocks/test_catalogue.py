@@ -119,7 +119,7 @@ def test_a_restated_width_may_lie_above_max_channels():
     ],
 )
 def test_a_graft_does_not_change_what_a_small_number_means(written, width, edit, hidden):
-    graph, *_ = edit_graph(load_graph(graph_with(f"[-1, 1, SE, [{written}]]", width)), [edit])
+    graph = edit_graph(load_graph(graph_with(f"[-1, 1, SE, [{written}]]", width)), [edit]).graph
     assert Builder(graph).build()[2].layer.attention.fc1.out_channels == hidden
 
 
@@ -129,7 +129,7 @@ def test_each_example_grafts(name):
     assert len(examples) > 20
     graph = load_graph(name)
     for block, example in examples.items():
-        edited, *_ = edit_graph(graph, [parse_edit(*edit.split("=", 1)) for edit in example.split()])
+        edited = edit_graph(graph, [parse_edit(*edit.split("=", 1)) for edit in example.split()]).graph
         assert block in [(row.unit or row).block for row in edited.rows]
 
 

@@ -8,6 +8,7 @@ from yolograft.blocks import registry
 from yolograft.cli.main import main
 from yolograft.graft import fitting
 from yolograft.graph.edits import from_mapping, parse_edit
+from yolograft.graph.lineage import Lineage
 from yolograft.inspect.diff import change_lines, diff, graph_changes
 from yolograft.network import class_width
 
@@ -22,7 +23,7 @@ def base():
 
 
 def changed(old, new):
-    return change_lines(graph_changes(old.graph, new.graph, new.report.pairs))["settings"]
+    return change_lines(graph_changes(old.graph, Lineage(new.graph, new.report.pairs)))["settings"]
 
 
 def test_every_spelling_gives_one_graph():

@@ -176,6 +176,6 @@ def test_a_wrong_batch_norm_setting_gets_a_message():
 )
 def test_an_example_study_sweeps_every_gcblock(name, option, values):
     recipes = recipes_of(read_study(ROOT / f"examples/gcnet-{name}.yaml"))
-    graphs = [edit_graph(load_graph(narrow_gcnet()), recipe.edits)[0] for recipe in recipes]
+    graphs = [edit_graph(load_graph(narrow_gcnet()), recipe.edits).graph for recipe in recipes]
     swept = [{row.args[option] for row in graph.rows if row.block == "GCBlock"} for graph in graphs]
     assert swept == [{value} for value in values]

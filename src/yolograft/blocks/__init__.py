@@ -13,6 +13,7 @@ from yolograft.blocks.dysample import DySample
 from yolograft.blocks.eca import ECA
 from yolograft.blocks.ema import EMA
 from yolograft.blocks.fasternet import FasterBlock, PConv
+from yolograft.blocks.gated_add import GatedAdd
 from yolograft.blocks.gcblock import GCBlock
 from yolograft.blocks.gcnet import InputNorm, ResizeAdd
 from yolograft.blocks.global_context import GlobalContext
@@ -24,6 +25,7 @@ from yolograft.blocks.se import SE
 from yolograft.blocks.selective_kernel import SelectiveKernel
 from yolograft.blocks.simam import SimAM
 from yolograft.blocks.spdconv import SpaceToDepth, SPDConv
+from yolograft.blocks.timm_backbone import Timm
 from yolograft.blocks.yolov13.attention import A2C2f
 from yolograft.blocks.yolov13.fullpad import DownsampleConv, FullPADTunnel
 from yolograft.blocks.yolov13.hyperace import HyperACE
@@ -53,6 +55,7 @@ __all__ = [
     "FullPADTunnel",
     "GCBlock",
     "GSConv",
+    "GatedAdd",
     "GlobalContext",
     "GnConv",
     "HorBlock",
@@ -68,6 +71,7 @@ __all__ = [
     "SelectiveKernel",
     "SimAM",
     "SpaceToDepth",
+    "Timm",
     "VoVGSCSP",
     "ZoomCat",
 ]

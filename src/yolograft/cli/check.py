@@ -20,7 +20,7 @@ def run(words: list[str]) -> int:
         if options.all("model") or options.bare or not data:
             result, task = _check_model(options)
         if data:
-            result["data"] = check_data(data, task or None)
+            result["data"] = check_data(data, task or None, result.get("strides", ()), options.number("imgsz", 640))
             result["faults"] += [{"kind": "data", **fault} for fault in result["data"].pop("faults")]
     show(result, options.flag("json"), _print)
     return 1 if result["faults"] else 0
@@ -47,6 +47,7 @@ def _print(result: dict[str, Any]) -> None:
         tried += ["wiring", "gradients", "half precision", "folding", *(f"{name} export" for name in result["exports"])]
     if "data" in result:
         _print_data(result["data"])
+        _print_levels(result["data"]["levels"], result.get("imgsz"))
         tried += ["images", "labels"]
     for fault in result["faults"]:
         print(f"FAULT ({fault['kind']}): {_with_place(fault)}")
@@ -72,6 +73,28 @@ def _print_data(result: dict[str, Any]) -> None:
     print()
     for warning in result["warnings"]:
         print(f"Warning: {_with_place(warning)}")
+
+
+def _print_levels(levels: list[dict[str, Any]], imgsz: int | None) -> None:
+    if not (total := sum(level["boxes"] for level in levels)):
+        return
+    ends = [*(f"to {level['from_pixels']}" for level in levels[1:]), "or more"]
+    rows = [
+        [
+            level["level"],
+            level["stride"],
+            f"{level['from_pixels']} {end}",
+            f"{level['boxes']:,}",
+            f"{level['boxes'] / total:.0%}",
+            "yes" if level["in_head"] else "no",
+        ]
+        for level, end in zip(levels, ends, strict=True)
+    ]
+    print(f"Training boxes by the level that suits their size, at imgsz={imgsz}\n")
+    print_table(["level", "stride", "size in pixels", "boxes", "share", "in the head"], rows, numeric=(1, 3, 4))
+    print(
+        "\nA box whose level the head lacks goes to the nearest one. 'yolograft graft levels=...' changes the levels.\n"
+    )
 
 
 def _print_model(result: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from yolograft.checkpoints import saving
 from yolograft.cli.options import Options
 from yolograft.errors import YolograftError
-from yolograft.graft import grafting
+from yolograft.graft import grafting, pretrained
 from yolograft.graph.edits import KINDS, parse_edit
 from yolograft.model import YOLO
 from yolograft.network import graphs
@@ -17,7 +17,9 @@ def run(words: list[str]) -> int:
     options = Options("graft", words, ["model", "out", "data", *KINDS])
     (name,) = options.models(1, f"yolograft graft model=best.pt {KINDS['replace'].in_a_command} out=grafted.pt")
     edits = [parse_edit(key, value) for key, value in options.pairs if key in KINDS]
-    suffix = ".yaml" if Path(name).suffix.lower() in graphs.GRAPH_SUFFIXES else ".pt"
+    swap = pretrained.backbone_swap(edits)
+    has_weights = Path(name).suffix.lower() not in graphs.GRAPH_SUFFIXES or (swap and swap.pretrained)
+    suffix = ".pt" if has_weights else ".yaml"
     out = Path(options.text("out", grafting.grafted_stem(name) + suffix)).expanduser()
     saving.check_destination(out)
     if out.exists() and (not options.text("out") or (Path(name).exists() and out.samefile(name))):

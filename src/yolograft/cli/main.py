@@ -21,6 +21,7 @@ yolograft: graft blocks into YOLO networks, keep their weights, test whether the
   yolograft graft model=best.pt EDIT ... [data=data.yaml] [out=grafted.pt]
       replace=ROWS:BLOCK   insert=ROWS:BLOCK   inside=ROWS:BLOCK   remove=ROWS   rewire=ROWS:FROM
       ROWS is 3, or 0,1,3, or 0-5, or a kind like stride-2-Conv. Arguments follow: GCBlock:paths=4
+      swap=backbone:timm/NAME   swap=neck:BiFPN|Slim-neck|ASF   swap=head:LSCD|ASFF|DyHead   levels=P2,P3,P4,P5
       set=SETTING:VALUE, like set=box_loss:WIoU or set=class_loss:Focal:gamma=1.5
       data= fits the layers that have no exact start. out=NAME.yaml writes the graph alone.
 
@@ -28,7 +29,7 @@ yolograft: graft blocks into YOLO networks, keep their weights, test whether the
       Shapes, parameters and FLOPs for each row. Exits with 1 on a fault.
 
   yolograft check data=data.yaml [task=segment]
-      Images and objects by split and class, and every problem with its file and line.
+      Images and objects by split and class, and every problem with its file and line. With model=, boxes by level too.
 
   yolograft bench model=a.pt,b.pt [runtime=torch,onnx,openvino,torchscript] [imgsz=640] [device=0] [rounds=30]
       Size, latency, throughput and memory of predict.

@@ -6,10 +6,10 @@ import random
 import time
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim.swa_utils import update_bn
 
 from yolograft.data import locating, paths
@@ -17,15 +17,15 @@ from yolograft.errors import YolograftError
 from yolograft.graft import freshness
 from yolograft.graft.carry import start_as_identity
 from yolograft.graft.report import Report, RowStart
+from yolograft.graft.students import Example, HeadStudent, RowStudent, Student
 from yolograft.graft.transfer import Transfer
+from yolograft.graph.lineage import Lineage
 from yolograft.network import networks, samples
-from yolograft.network.builder import inputs_of
-from yolograft.network.layers import probe
 from yolograft.network.networks import Network
-from yolograft.network.tensors import relative_change, suits_channels_last
+from yolograft.network.tensors import suits_channels_last
 
 SECONDS = 45  # for all rows together
-STEPS = 600  # for each row, unless time runs out first
+STEPS = 600  # for each group of rows, unless time runs out first
 _IMAGES, _HELD_OUT, _BATCH = 64, 4, 4
 _MAX_SIZE = 320
 _LEARNING_RATE = 1e-2
@@ -54,22 +54,26 @@ def training_images(data: str | Path, network: Network, seed: int = 0) -> Images
 def fit_repeatably(new: Network, old: Network, report: Report, data: str | Path, seed: int) -> None:
     """Fit `new`, which `report` has started from `old`, without a time limit. Then any machine takes the same steps."""
     images = training_images(data, old, seed)
+    lineage = Lineage(networks.graph_of(new), report.pairs, report.added)
     with networks.seeded(seed):
-        transfer = Transfer(freshness.copy_of(old), new.eval(), images.held_out, report.pairs, report.settings)
+        transfer = Transfer(freshness.copy_of(old), new.eval(), images.held_out, lineage, report.settings)
         fit(transfer, report, images.for_fitting, _NEVER)
 
 
 def fit(transfer: Transfer, report: Report, images: Tensor, seconds: float) -> None:
-    """Fit each row that has weights and does not give its old row's output, from the first to the last."""
+    """Fit each group of rows that does not give what the old model did there, from the first to the last."""
     deadline = time.monotonic() + seconds
-    rows = rows_to_fit(transfer.new, report)
-    for done, row in enumerate(rows):
-        share = (deadline - time.monotonic()) / (len(rows) - done)
+    groups = groups_to_fit(transfer.new, report)
+    for done, rows in enumerate(groups):
+        share = (deadline - time.monotonic()) / (len(groups) - done)
         until = time.monotonic() + share
-        batches = _inputs_and_targets(transfer, row.row, images, until - 0.7 * share)
-        if _fit_layer(transfer.new.model[row.row], batches, until):
-            row.start, row.untouched = "fitted", False
-            row.note = "reads another input" if row.is_rewired else ""
+        is_head = rows[0] is report.rows[-1]
+        student = HeadStudent(transfer) if is_head else RowStudent(transfer, [row.row for row in rows])
+        if _fit(student, _examples(student, images, until - 0.7 * share), until):
+            for row in rows:
+                row.start, row.untouched = "fitted", False
+                if row.row not in report.added:
+                    row.note = "reads another input" if row.is_rewired else ""
     last_fitted = max((row.row for row in report.rows if row.start == "fitted"), default=0)
     for row in report.rows[:last_fitted]:
         if row.start == "fresh":  # a later row has been fitted to what it gives, so it must not be drawn again
@@ -77,13 +81,22 @@ def fit(transfer: Transfer, report: Report, images: Tensor, seconds: float) -> N
     transfer.measure(report)
 
 
-def rows_to_fit(network: Network, report: Report) -> list[RowStart]:
+def groups_to_fit(network: Network, report: Report) -> list[list[RowStart]]:
+    """The rows of a new part are fitted together, since only its last ones have an old output to aim at."""
+    *rows, head = report.rows
+    groups: list[list[RowStart]] = []
+    for row in (each for each in rows if each.start == "fresh" or each.is_rewired):
+        if groups and groups[-1][-1].row == row.row - 1 and {row.row - 1, row.row} <= report.added.keys():
+            groups[-1].append(row)
+        else:
+            groups.append([row])
+    fits_head = head.start == "fresh" and report.can_fit_head and freshness.fresh_in(network.model[-1])
     return [
-        row
-        for row in report.rows[:-1]
-        if (row.start == "fresh" or row.is_rewired) and row.change is not None
-        if any(True for _ in network.model[row.row].parameters())
-    ]
+        group
+        for group in groups
+        if any(row.change is not None for row in group)
+        if any(True for row in group for _ in network.model[row.row].parameters())
+    ] + ([[head]] if fits_head else [])
 
 
 def _image_files(data: str | Path) -> list[str]:
@@ -95,47 +108,45 @@ def _image_files(data: str | Path) -> list[str]:
 
 
 @torch.no_grad()
-def _inputs_and_targets(transfer: Transfer, index: int, images: Tensor, until: float) -> list[tuple[Any, Tensor]]:
-    """The inputs come from the new network, so each row also makes up for the errors of those before it."""
-    batches: list[tuple[Any, Tensor]] = []
-    old_index = transfer.old_row_behind(index)
+def _examples(student: Student, images: Tensor, until: float) -> list[Example]:
+    examples: list[Example] = []
     for batch in images.split(_BATCH):
-        if batches and time.monotonic() > until:
+        if examples and time.monotonic() > until:
             break
-        image = samples.with_channels(batch, transfer.new_graph.channels)
-        x = inputs_of(transfer.new_graph.rows[index], samples.row_outputs(transfer.new, image, index), image)
-        batches.append((x, samples.row_outputs(transfer.old, batch, old_index + 1)[-1]))
-    return batches
+        examples.append(student.example(batch))
+    return examples
 
 
-def _fit_layer(layer: nn.Module, batches: list[tuple[Any, Tensor]], until: float) -> bool:
-    """Minimise the squared error, and return whether that helped. If not, `layer` is left as it was."""
-    before, error_before = deepcopy(layer.state_dict()), _error(layer, batches)
-    if start_as_identity(layer) and _error(layer, batches) > error_before:
-        layer.load_state_dict(before)
-    optimizer = torch.optim.Adam(layer.requires_grad_().parameters(), betas=(0.9, 0.99))
-    if suits_channels_last(layer):
-        layer.to(memory_format=torch.channels_last)
+def _fit(student: Student, examples: list[Example], until: float) -> bool:
+    """Minimise the student's loss, and return whether that helped. If not, its layers are left as they were."""
+    layers = student.layers
+    before, error_before = deepcopy(layers.state_dict()), _error(student, examples)
+    if len(layers) == 1 and start_as_identity(layers[0]) and _error(student, examples) > error_before:
+        layers.load_state_dict(before)
+    optimizer = torch.optim.Adam(layers.requires_grad_().parameters(), betas=(0.9, 0.99))
+    if suits_channels_last(layers):
+        layers.to(memory_format=torch.channels_last)
     began = time.monotonic()
-    layer.train()
+    student.train()
     with torch.enable_grad():
         for step in range(STEPS):
             progress = max((step + 0.5) / STEPS, (time.monotonic() - began) / max(0.9 * (until - began), 1e-3))
             if progress >= 1:
                 break
             optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(progress / 0.05, (1 - progress) / 0.95)
-            x, target = batches[step % len(batches)]
+            x, target = examples[step % len(examples)]
             optimizer.zero_grad()
-            nn.functional.mse_loss(layer(x), target).backward()
+            student.loss(student(x), target).backward(inputs=list(layers.parameters()))
             optimizer.step()
     optimizer.zero_grad()
-    update_bn(batches, layer)
-    layer.eval().to(memory_format=torch.contiguous_format)
-    helped = _error(layer, batches) < error_before
+    update_bn(examples, student)
+    student.eval().to(memory_format=torch.contiguous_format)
+    helped = _error(student, examples) < error_before
     if not helped:
-        layer.load_state_dict(before)
+        layers.load_state_dict(before)
     return helped
 
 
-def _error(layer: nn.Module, batches: list[tuple[Any, Tensor]]) -> float:
-    return sum(relative_change(target, probe(layer, x)) or 0.0 for x, target in batches[:2])
+@torch.no_grad()
+def _error(student: Student, examples: list[Example]) -> float:
+    return sum(student.loss(student.eval()(x), target).item() for x, target in examples[:2])

@@ -8,7 +8,7 @@ from typing import Any
 
 from yolograft.blocks import registry
 from yolograft.errors import BlockError, GraphError
-from yolograft.graph.edits import Edit, Insert, Remove, Replace, Rewire, Set
+from yolograft.graph.edits import Edit, Insert, Remove, Replace, Rewire
 from yolograft.graph.renumbering import Changes, renumber
 from yolograft.graph.rows import MAX_REPEATS, is_count, thawed
 from yolograft.graph.selection import Selection, select
@@ -40,8 +40,8 @@ class Planner:
     def plan(self, edits: Sequence[Edit]) -> tuple[Graph, list[Step]]:
         for edit in edits:
             if not isinstance(edit, Edit):
-                raise GraphError(f"{edit!r} is not an edit. Use yolograft.Replace, Insert, Remove, Rewire or Set.")
-            if isinstance(edit, Set):  # the graph that was given has those settings already
+                raise GraphError(f"{edit!r} is not an edit. Use yolograft.Replace, Insert, Swap or the like.")
+            if not isinstance(edit, Replace | Insert | Remove | Rewire):  # settings come before this, and parts after
                 continue
             for index in self.select(edit.rows):
                 try:
@@ -90,11 +90,7 @@ class Planner:
         return after.stride / before.stride if before and after else None
 
     def _entry(self, block: str | type) -> Entry:
-        if isinstance(block, type):
-            block = next((spec.name for spec in registry.registered() if spec.module is block), block.__name__)
-        if not isinstance(block, str):
-            raise BlockError("a block is given by its name or class. Put @yolograft.block on a class of your own.")
-        return catalogue.lookup(block, self.graph.attention)
+        return catalogue.lookup(block_name(block), self.graph.attention)
 
     def _apply(self, edit: Replace | Insert | Remove | Rewire, index: int) -> None:
         row = self.changes.rows.get(index, self.graph.rows[index])
@@ -174,6 +170,14 @@ class Planner:
                 f"Old row {index} ({self.graph.rows[index].block}) is removed: nothing reads it any more."
             )
         self.changes.removed |= unread
+
+
+def block_name(block: str | type) -> str:
+    if isinstance(block, type):
+        return next((spec.name for spec in registry.registered() if spec.module is block), block.__name__)
+    if not isinstance(block, str):
+        raise BlockError("a block is given by its name or class. Put @yolograft.block on a class of your own.")
+    return block
 
 
 def _rewired(row: Row, sources: int | Sequence[int], index: int) -> Row:

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Start = Literal["exact", "fitted", "fresh"]
+Start = Literal["exact", "pretrained", "fitted", "fresh"]
 
 
 @dataclass
@@ -30,6 +30,8 @@ class Report:
     notes: list[str] = field(default_factory=list)
     measured_on: str = ""
     settings: dict[str, Any] = field(default_factory=dict)  # those that the graft was asked to set
+    added: dict[int, int | None] = field(default_factory=dict)  # as in Lineage
+    can_fit_head: bool = False  # whether the old head predicts the same things, at some of the same levels
 
     @property
     def change(self) -> float | None:
@@ -43,13 +45,15 @@ class Report:
 
     def __str__(self) -> str:
         width = max(len(row.block) for row in self.rows)
-        lines = [f"{'row':>4} {'was':>4}  {'block':<{width}}  {'start':<6} {'change':>8}"]
+        start = max(len(each) for each in ("fitted", *(row.start for row in self.rows)))
+        lines = [f"{'row':>4} {'was':>4}  {'block':<{width}}  {'start':<{start}} {'change':>8}"]
         for row in self.rows:
             was = "new" if row.old_row is None else row.old_row
-            line = f"{row.row:>4} {was:>4}  {row.block:<{width}}  {row.start:<6} {_percent(row.change):>8}  {row.note}"
-            lines.append(line.rstrip())
+            line = f"{row.row:>4} {was:>4}  {row.block:<{width}}  {row.start:<{start}} {_percent(row.change):>8}"
+            lines.append(f"{line}  {row.note}".rstrip())
         counts = Counter(row.start for row in self.rows)
-        lines.append(f"{counts['exact']} rows exact, {counts['fitted']} fitted, {counts['fresh']} fresh.")
+        pretrained = f"{counts['pretrained']} pretrained, " if counts["pretrained"] else ""
+        lines.append(f"{counts['exact']} rows exact, {pretrained}{counts['fitted']} fitted, {counts['fresh']} fresh.")
         if self.unused:
             lines.append(f"Unused weights: old {', '.join(f'row {i} ({block})' for i, block in self.unused.items())}.")
         if self.change is not None:

@@ -10,11 +10,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from ultralytics.nn.modules import Detect
 
+from yolograft.blocks.gated_add import GatedAdd
 from yolograft.graft import freshness, heads
 from yolograft.graft.carry import carry, load_tensors, start_as_identity
 from yolograft.graft.report import Report, RowStart
-from yolograft.graph.alignment import align, is_rewired, stands_for
+from yolograft.graph.alignment import align
+from yolograft.graph.lineage import Lineage
 from yolograft.graph.value import IMAGE
 from yolograft.network import networks
 from yolograft.network.builder import inputs_of, shape_of
@@ -27,7 +30,7 @@ EXACT = 1e-4  # the relative change that float32 rounding can explain
 
 
 class Transfer:
-    """Both networks are float32, on the CPU and in eval mode. `pairs` gives the old row for each new one.
+    """Both networks are float32, on the CPU and in eval mode. Without `lineage`, rows are matched by likeness.
 
     The head takes the old one's widths, but for those that the user has asked for in `settings`.
     """
@@ -37,7 +40,7 @@ class Transfer:
         old: Network,
         new: Network,
         images: Tensor,
-        pairs: dict[int, int] | None = None,
+        lineage: Lineage | None = None,
         settings: dict[str, Any] | None = None,
     ) -> None:
         self.old, self.new, self.images, self.settings = old, new, images, settings or {}
@@ -46,11 +49,13 @@ class Transfer:
         old_shapes, shapes = (
             [shape_of(each, images.shape[2]) for each in outputs] for outputs in (self.old_outputs, self._outputs(new))
         )
-        self.pairs = align(self.old_graph, old_shapes, self.new_graph, shapes) if pairs is None else pairs
+        self.lineage = lineage or Lineage(self.new_graph, align(self.old_graph, old_shapes, self.new_graph, shapes))
+        self.pairs = self.lineage.pairs
         sources, old_sources = self.new_graph.rows[-1].sources, self.old_graph.rows[-1].sources
         wanted = self.old_graph.with_settings(**self.settings)
         self.old_head = heads.Head.of(wanted, old_sources, [old_shapes[row] for row in old_sources])
-        head = heads.Head.of(self.new_graph, [*map(self.old_row_behind, sources)], [shapes[row] for row in sources])
+        behind = [IMAGE if (row := self.lineage.behind(source)) is None else row for source in sources]
+        head = heads.Head.of(self.new_graph, behind, [shapes[row] for row in sources])
         self.head = heads.in_old_order(head, self.old_head)
         self.notes = [] if self.head.levels == head.levels else [heads.order_note(self.head.graph)]
         self.origins = heads.origins(self.head, self.old_head) if self.old_head.levels else []
@@ -60,14 +65,15 @@ class Transfer:
 
     def run(self, measured_on: str) -> Report:
         with freshness.recording(self.new, self.old):
-            rows = [self._matched(i) if i in self.pairs else self._inserted(i) for i in range(len(self.new.model))]
+            rows = [self._matched(i) if i in self.pairs else self._new(i) for i in range(len(self.new.model))]
+        self._note_closed_branches(rows)
         used = {row.old_row for row in rows if not row.untouched}
         unused = {
             index: row.block
             for index, row in enumerate(self.old_graph.rows)
             if index not in used and self.old.model[index].state_dict()
         }
-        report = Report(rows, unused, self.notes, measured_on, self.settings)
+        report = Report(rows, unused, self.notes, measured_on, self.settings, self.lineage.added, self._can_fit_head())
         self.measure(report)
         return report
 
@@ -76,17 +82,25 @@ class Transfer:
         for row, output in zip(report.rows, [*outputs, self._at_old_levels(last)], strict=True):
             row.change = relative_change(self._old_output(row.row), output)
 
-    def old_row_behind(self, index: int) -> int:
-        """Return the old row whose output new row `index` should give."""
-        return stands_for(self.new_graph, self.pairs, index)
+    def levels_at_old_strides(self) -> list[int | None]:
+        """Return the old head's level that has the stride of each new one."""
+        strides = [level.shape.stride for level in self.old_head.levels]
+        return [
+            strides.index(level.shape.stride) if level.shape.stride in strides else None for level in self.head.levels
+        ]
+
+    def _can_fit_head(self) -> bool:
+        old, new = self.old.model[-1], self.new.model[-1]
+        are_alike = isinstance(old, Detect) and isinstance(new, Detect) and (old.nc, old.no) == (new.nc, new.no)
+        return are_alike and any(origin is not None for origin in self.levels_at_old_strides())
 
     def _outputs(self, network: Network) -> list[Any]:
         with torch.no_grad():
             return row_outputs(network, with_channels(self.images, networks.input_channels(network)))
 
     def _old_output(self, index: int) -> Any:
-        source = self.old_row_behind(index)
-        return self.images if source == IMAGE else self.old_outputs[source]
+        source = self.lineage.behind(index)
+        return None if source is None else self.images if source == IMAGE else self.old_outputs[source]
 
     def _matched(self, index: int) -> RowStart:
         old_index = self.pairs[index]
@@ -106,10 +120,33 @@ class Transfer:
             row.note = "" if copied else f"starts as the old {self.old_graph.rows[old_index].block}"
         elif kept:
             row.note = "keeps its weights, in another function" if copied else "keeps the parts that fit"
-        row.is_rewired = is_rewired(self.old_graph, self.new_graph, self.pairs, index)
+        row.is_rewired = self.lineage.is_rewired(self.old_graph, index)
         if row.is_rewired:
             row.note = "; ".join(filter(None, [row.note, "reads another input"]))
         return row
+
+    def _new(self, index: int) -> RowStart:
+        if index not in self.lineage.added:
+            return self._inserted(index)
+        block, layer, was = self.new_graph.rows[index].block, self.new.model[index], self.lineage.added[index]
+        if isinstance(layer, GatedAdd):
+            return RowStart(index, block, None, "exact", "a closed gate")
+        if next(layer.parameters(), None) is not None and not freshness.fresh_in(layer):
+            return RowStart(index, block, None, "pretrained")
+        return RowStart(
+            index, block, None, "fresh", "" if was is None else f"takes over from old row {was}", untouched=True
+        )
+
+    def _note_closed_branches(self, rows: list[RowStart]) -> None:
+        """A new part that only reaches the head through closed gates changes nothing."""
+        reaching = {len(rows) - 1}
+        for index in reversed(range(len(rows))):
+            sources = self.new_graph.rows[index].sources
+            if index in reaching:
+                is_closed = index in self.lineage.added and isinstance(self.new.model[index], GatedAdd)
+                reaching.update(sources[:1] if is_closed else sources)
+            elif index in self.lineage.added:
+                rows[index].start, rows[index].note = "exact", "behind a closed gate"
 
     def _inserted(self, index: int) -> RowStart:
         row, layer = self.new_graph.rows[index], self.new.model[index]
@@ -132,14 +169,21 @@ class Transfer:
                 for level, origin in zip(self.head.levels, self.origins, strict=True)
             ]
         # A head keeps the anchors of what it has seen, so this runs a copy.
-        is_exact = _computes(lambda x: self._at_old_levels(probe(copy(head), x)), x, self.old_outputs[-1])
+        is_exact = _computes(
+            lambda x: self._at_old_levels(probe(copy(head), x)), x, self._at_kept_levels(self.old_outputs[-1])
+        )
         given, own = shapes_of(state), shapes_of(head.state_dict())
         is_same_block = self.old_graph.rows[-1].block == self.new_graph.rows[-1].block
         row = self._start(
             index, bool(given.items() & own.items()), given == own or (is_exact and is_same_block), is_exact
         )
         new_levels = [f"stride {self.head.levels[level].shape.stride:g} detects nothing yet" for level in silenced]
-        row.note = "; ".join(filter(None, [row.note, *new_levels]))
+        dropped = [
+            f"stride {level.shape.stride:g} is dropped"
+            for number, level in enumerate(self.old_head.levels)
+            if number not in self.origins
+        ]
+        row.note = "; ".join(filter(None, [row.note, *new_levels, *dropped]))
         return row
 
     def _grid(self, level: heads.Level) -> list[int]:
@@ -147,10 +191,16 @@ class Transfer:
 
     def _at_old_levels(self, output: Any) -> Any:
         """Return the new head's output for the old head's anchors, in their order."""
-        sizes = [math.prod(self._grid(level)) for level in self.head.levels]
         order = [self.origins.index(old) for old in range(len(self.old_head.levels)) if old in self.origins]
+        return self._at_levels(output, self.head, order)
+
+    def _at_kept_levels(self, old_output: Any) -> Any:
+        return self._at_levels(old_output, self.old_head, sorted(old for old in self.origins if old is not None))
+
+    def _at_levels(self, output: Any, head: heads.Head, order: list[int]) -> Any:
         if not order:
             return output
+        sizes = [math.prod(self._grid(level)) for level in head.levels]
         anchors = torch.arange(sum(sizes)).split(sizes)
         chosen = torch.cat([anchors[level] for level in order])
         return [each[..., chosen] if each.shape[2:] == (sum(sizes),) else each for each in tensors_in(output)]

@@ -25,7 +25,7 @@ class Choice(NamedTuple):
 
 def parse_choice(value: str, where: str) -> Choice | None:
     """Read NAME, NAME:a=1,b=2 or NAME(a=1, b=2). Return None for any other text."""
-    if not (match := re.fullmatch(r"\s*([\w.-]+)\s*(?:\((.*)\)|[:,](.*))?\s*", value)):
+    if not (match := re.fullmatch(r"\s*([\w./-]+)\s*(?:\((.*)\)|[:,](.*))?\s*", value)):
         return None
     options = {}
     for pair in filter(str.strip, re.split(r"[,:]\s*(?=\w+\s*=)", match[2] or match[3] or "")):

@@ -1,21 +1,26 @@
 """The kinds of edit, and how each is written in Python, on the command line and in a study.
 
-A new kind is a class and a line of `KINDS` here, and its effect in graft/planning.py.
+A new kind is a class and a line of `KINDS` here, and its effect in graft/planning.py or graft/parts.py.
 """
 
 from __future__ import annotations
 
+import math
+import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 from yolograft.errors import GraphError, did_you_mean
 from yolograft.graph import text
-from yolograft.graph.choices import parse_choice
+from yolograft.graph.choices import Choice, parse_choice
 from yolograft.graph.rows import frozen
 from yolograft.graph.selection import Selection
+
+PARTS = ("backbone", "neck", "head")
+TIMM = "timm/"
 
 
 class _NewBlock:
@@ -74,7 +79,65 @@ class Set:
         }
 
 
-Edit = Replace | Insert | Remove | Rewire | Set
+class Swap:
+    """Change the whole backbone, neck or head. Other keywords are the new part's options.
+
+    A backbone of timm's comes with its published weights. `pretrained` may be False, or a file of weights.
+
+    Example:
+        Swap("backbone", "timm/resnet18.a1_in1k"), Swap("neck", "BiFPN", layers=2), Swap("head", "LSCD")
+    """
+
+    def __init__(
+        self, part: str, to: str | type, /, *, pretrained: bool | str | os.PathLike[str] | None = None, **options: Any
+    ) -> None:
+        self.part, self.to = str(part).strip().lower(), to if isinstance(to, type) else str(to).strip()
+        if self.part not in PARTS:
+            raise GraphError(
+                f"a swap changes the {', '.join(PARTS)}, and not {part!r}.{did_you_mean(self.part, PARTS)}"
+            )
+        if pretrained is not None and self.part != "backbone":
+            raise GraphError(f"only a backbone can be pretrained, and not a {self.part}.")
+        given = os.fspath(pretrained) if isinstance(pretrained, os.PathLike) else pretrained
+        self.pretrained = bool(self.timm_name) if given is None else frozen(given)
+        if not isinstance(self.pretrained, bool | str):
+            raise GraphError(f"pretrained must be True, False or a file of weights, and not {pretrained!r}.")
+        self.options = {key: each if isinstance(each, type) else frozen(each) for key, each in options.items()}
+
+    @property
+    def timm_name(self) -> str:
+        return str(self.to)[len(TIMM) :] if str(self.to).lower().startswith(TIMM) else ""
+
+    def __str__(self) -> str:
+        options = {key: getattr(each, "__name__", each) for key, each in self.options.items()}
+        return f"{self.part} {Choice(getattr(self.to, '__name__', str(self.to)), options)}"
+
+
+class Levels:
+    """Choose the levels that the head detects at. P3 has stride 8, and each next level has twice the stride.
+
+    Example:
+        Levels("P2", "P3", "P4", "P5")
+    """
+
+    part = "levels"
+
+    def __init__(self, *levels: str | Iterable[str]) -> None:
+        written = " ".join(map(str, levels))
+        names = re.findall(r"[^\s,\uff0c'\"()\[\]]+", written.upper())
+        if not names or not all(re.fullmatch("P[1-7]", name) for name in names):
+            raise GraphError(f"levels are names from P1 to P7, like P2, P3, P4, P5, and not {written or 'nothing'}.")
+        self.strides = sorted({2 ** int(name[1]) for name in names})
+
+    def __str__(self) -> str:
+        return f"levels {level_names(self.strides)}"
+
+
+def level_names(strides: Iterable[float]) -> str:
+    return ", ".join(f"P{math.log2(stride):g}" for stride in strides)
+
+
+Edit = Replace | Insert | Remove | Rewire | Set | Swap | Levels
 
 
 class Kind(NamedTuple):
@@ -96,6 +159,8 @@ KINDS = {
     "remove": Kind(Remove, "", False, "remove=10", "{remove: 10}"),
     "rewire": Kind(Rewire, "from", False, "rewire=22:21", "{rewire: 22, from: 21}"),
     "set": Kind(lambda _, /, **settings: Set(**settings), "", True, "set=box_loss:WIoU", "{set: {box_loss: WIoU}}"),
+    "swap": Kind(Swap, "to", True, "swap=neck:BiFPN:layers=2", "{swap: neck, to: BiFPN}"),
+    "levels": Kind(Levels, "", False, "levels=P2,P3,P4,P5", "{levels: [P2, P3, P4, P5]}"),
 }
 
 _LOSS_OPTIONS = "A loss with options is {name: WIoU, version: 1}."
@@ -130,6 +195,8 @@ def from_mapping(mapping: Any) -> Written:
     if any(key.isdecimal() for key in values):
         raise GraphError(f"several rows or values go in brackets, like {KINDS['replace'].in_a_study}.")
     names = [name for name in KINDS if name in values and not (name == "inside" and type(values[name]) is bool)]
+    if "block" in values and len(names) > 1:  # a block of the user's may have an argument of that name
+        names = [name for name in names if name != "levels"]
     if len(names) != 1:
         hint = "" if names else did_you_mean(next(iter(values), ""), KINDS)
         raise GraphError(f"each edit takes exactly one of {', '.join(KINDS)}.{hint}")

@@ -48,6 +48,7 @@ def check(model: YOLO, imgsz: int = 640, formats: Sequence[str] | None = None) -
         "scale": graph.scale,
         "imgsz": imgsz,
         "rows": rows,
+        "strides": networks.level_strides(network),
         **asdict(costs.total),
         "exports": list(formats),
         "faults": [fault._asdict() for fault in faults_in(network, graph, formats)],

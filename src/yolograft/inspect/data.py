@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,17 @@ from yolograft.data.audit import Audit
 from yolograft.data.problems import Problem, advice
 from yolograft.data.survey import Survey
 from yolograft.errors import DataError
+from yolograft.inspect.levels import boxes_by_level
 
 _TELLING_KEYS = {"kpt_shape": "pose", "masks_dir": "semantic", "max_depth": "depth", "depth_scale": "depth"}
 
 
-def check_data(dataset: str | Path, task: str | None = None) -> dict[str, Any]:
+def check_data(
+    dataset: str | Path, task: str | None = None, strides: Sequence[float] = (), imgsz: int = 640
+) -> dict[str, Any]:
     """Return the splits, classes, faults and warnings of a data set as plain data.
+
+    With the `strides` of a head, also count the training boxes that fall to each of its levels.
 
     Example:
         assert not check_data("data.yaml")["faults"]
@@ -39,6 +45,7 @@ def check_data(dataset: str | Path, task: str | None = None) -> dict[str, Any]:
         "names": list(data["names"].values()),
         "unit": _unit(task, data),
         "splits": {split: _summary(result, data["nc"]) for split, result in audit.surveys.items()},
+        "levels": boxes_by_level(audit.surveys["train"].samples, strides, imgsz) if "train" in audit.surveys else [],
         "faults": [_plain(problem) for problem in problems if problem.is_fault],
         "advice": advice(problems),
         "warnings": [_plain(problem) for problem in problems if not problem.is_fault],

@@ -5,14 +5,16 @@ from __future__ import annotations
 from dataclasses import asdict, replace
 from typing import Any
 
-from yolograft.graph.alignment import align, is_rewired
+from yolograft.graph.alignment import align
 from yolograft.graph.choices import in_words
+from yolograft.graph.edits import level_names
+from yolograft.graph.lineage import Lineage
 from yolograft.graph.reading import DEFAULT_LOSSES
 from yolograft.graph.value import Graph, Row
 from yolograft.graph.writing import describe
 from yolograft.inspect import cost
 from yolograft.model import YOLO
-from yolograft.network import arguments, catalogue, folding
+from yolograft.network import arguments, catalogue, folding, networks
 
 _DEFAULT_SETTINGS = {
     "end2end": False,
@@ -38,11 +40,13 @@ def diff(a: YOLO, b: YOLO, imgsz: int = 640) -> dict[str, Any]:
     """
     old, new = a.graph, b.graph
     old_costs, new_costs = (cost.measure(folding.unfolded(model.model), imgsz) for model in (a, b))
+    levels = [level_names(networks.level_strides(model.model)) for model in (a, b)]
     return {
         "a": str(a.model_name),
         "b": str(b.model_name),
         "imgsz": imgsz,
-        **graph_changes(old, new, align(old, old_costs.shapes, new, new_costs.shapes)),
+        **graph_changes(old, Lineage(new, align(old, old_costs.shapes, new, new_costs.shapes))),
+        "parts": [f"levels {levels[0]} -> {levels[1]}"] if all(levels) and levels[0] != levels[1] else [],
         "cost": {
             key: {"before": was, "after": now, "change": now - was}
             for (key, was), now in zip(asdict(old_costs.total).items(), asdict(new_costs.total).values(), strict=True)
@@ -50,8 +54,9 @@ def diff(a: YOLO, b: YOLO, imgsz: int = 640) -> dict[str, Any]:
     }
 
 
-def graph_changes(old: Graph, new: Graph, pairs: dict[int, int]) -> dict[str, Any]:
-    """Return the settings, blocks and wiring that differ. `pairs` gives the old row for each new row that has one."""
+def graph_changes(old: Graph, lineage: Lineage) -> dict[str, Any]:
+    """Return the settings, blocks and wiring that differ."""
+    new, pairs = lineage.graph, lineage.pairs
     blocks = [
         _block_change(old, new, pairs.get(index), index)
         for index, row in enumerate(new.rows)
@@ -61,7 +66,7 @@ def graph_changes(old: Graph, new: Graph, pairs: dict[int, int]) -> dict[str, An
     wiring = [
         {"row": index, "old_row": was, "before": list(old.rows[was].sources), "after": list(new.rows[index].sources)}
         for index, was in pairs.items()
-        if is_rewired(old, new, pairs, index)
+        if lineage.is_rewired(old, index)
     ]
     before, after = _settings(old), _settings(new)
     settings = {key: {"before": before[key], "after": after[key]} for key in before if before[key] != after[key]}
@@ -69,8 +74,9 @@ def graph_changes(old: Graph, new: Graph, pairs: dict[int, int]) -> dict[str, An
 
 
 def change_lines(changes: dict[str, Any]) -> dict[str, list[str]]:
-    """Return `changes` in words, under the same three keys."""
+    """Return `changes` in words, under the same keys."""
     return {
+        **({"parts": changes["parts"]} if changes.get("parts") else {}),
         "settings": [f"{key}: {each['before']} -> {each['after']}" for key, each in changes["settings"].items()],
         "blocks": [_block_line(change) for change in changes["blocks"]],
         "wiring": [_wiring_line(change) for change in changes["wiring"]],

@@ -109,6 +109,11 @@ def input_stride(network: Network) -> int:
     return max(int(network.stride.max()), MIN_STRIDE)
 
 
+def level_strides(network: Network) -> list[float]:
+    """Return the strides that `network` detects at. A classifier and the like have none."""
+    return sorted(network.stride.tolist()) if isinstance(network.model[-1], tasks.Detect) else []
+
+
 def graph_of(network: Network) -> Graph:
     """Return the graph of `network`, and refuse if its names no longer mean the blocks that it was built from."""
     written = graph_from_dict(network.yaml)

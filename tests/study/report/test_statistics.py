@@ -114,7 +114,10 @@ def shares(variants=3, studies=2000, effect=0.0, noise=1.0, stages=(3,), shared=
     return counts["any"] / studies, counts["first"] / studies
 
 
-@pytest.mark.parametrize(("options", "limit"), [({}, 0.055), ({"noise": 3}, 0.08), ({"stages": (3, 6)}, 0.055), ({"design": UNPAIRED}, 0.055)])
+@pytest.mark.parametrize(
+    ("options", "limit"),
+    [({}, 0.055), ({"noise": 3}, 0.08), ({"stages": (3, 6)}, 0.055), ({"design": UNPAIRED}, 0.055)],
+)
 def test_false_verdicts_are_rare(options, limit):
     assert 0.025 < shares(**options)[0] <= limit
 

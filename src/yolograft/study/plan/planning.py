@@ -11,12 +11,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
+
 from yolograft.accel import is_fast
 from yolograft.accel.compatibility import suits_fast_paths
 from yolograft.blocks.plugins import load_block_files
 from yolograft.compat.log import quiet
 from yolograft.data.inventory import Inventory, take_inventory
 from yolograft.errors import StudyError, YolograftError
+from yolograft.graft import pretrained
 from yolograft.graph.writing import graph_to_yaml
 from yolograft.inspect.check import faults_in
 from yolograft.inspect.cost import training_bytes
@@ -115,7 +118,8 @@ def _with_jobs(plan: Plan) -> Plan:
 
 def _job(plan: Plan, variant: Variant, settings: dict[str, Any]) -> Job:
     start, teacher = variant.start, _teacher(plan, settings.get("distill_model"))
-    files = {"checkpoint": start.checkpoint, "teacher": teacher}
+    backbone = _backbone_weights(plan, variant)
+    files = {"checkpoint": start.checkpoint, "teacher": teacher} | ({"backbone": backbone} if backbone else {})
     digests = {name: hashlib.sha256(contents).hexdigest() for name, contents in files.items()}
     return Job(
         variant.name,
@@ -128,10 +132,23 @@ def _job(plan: Plan, variant: Variant, settings: dict[str, Any]) -> Job:
         depends_on={"data": plan.data.digest, **digests, "fast_paths": str(is_fast()), **package_versions()},
         checkpoint=start.checkpoint,
         teacher=teacher,
+        backbone=backbone,
         loaded_graph=graph_to_yaml(start.graph) if variant.is_loaded else "",
         packed_edits=user_code.pack(variant.edits),
         new_rows=variant.new_rows if start.checkpoint == plan.variants[0].start.checkpoint else {},
     )
+
+
+def _backbone_weights(plan: Plan, variant: Variant) -> bytes:
+    """They are fetched once, here, and travel with each run."""
+    if not (swap := pretrained.backbone_swap(variant.edits)):
+        return b""
+    starts.require_fair_backbone(variant.start, swap)
+    edits = (
+        pretrained.with_file([swap], plan.study.locate(swap.pretrained)) if isinstance(swap.pretrained, str) else [swap]
+    )
+    tensors = pretrained.tensors_of(edits, variant.graph.channels)
+    return safetensors.torch.save({key: each.contiguous().clone() for key, each in tensors.items()}) if tensors else b""
 
 
 def _teacher(plan: Plan, name: str | None) -> bytes:
@@ -184,7 +201,7 @@ def _check(plan: Plan, variant: Variant, start: YOLO, imgsz: int) -> list[str]:
     notes = [f"{variant.name}: {fault.message}" for fault in faults]
     if _loses_output(start):
         notes.append(
-            f"{variant.name} cannot start with the checkpoint's output. Its new layers are first fitted to the old "
+            f"{variant.name} cannot start with the checkpoint's output. Any new layers are first fitted to the old "
             "ones, but a short study may still underrate it."
         )
     return notes

@@ -106,7 +106,7 @@ def _forms(written: Written) -> Iterator[tuple[str, Edit]]:
 
 def _label(key: str, value: Any) -> str:
     value = getattr(value, "__name__", in_words(value) if isinstance(value, Mapping) else value)
-    return f" {value}" if key in ("block", *DEFAULT_LOSSES) else f" {key}={value}"
+    return f" {value}" if key in ("block", "to", *DEFAULT_LOSSES) else f" {key}={value}"
 
 
 def _combinations(study: Study, groups: Mapping[str, Sequence[Recipe]]) -> list[Recipe]:

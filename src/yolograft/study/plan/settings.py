@@ -99,8 +99,9 @@ def settings_for(variant: Variant, own: dict[str, Any], shared: dict[str, Any], 
     if "freeze" in own or not (freeze := shared.get("freeze")):
         return settings
     frozen_rows = range(freeze) if isinstance(freeze, int) else freeze
-    for row, old_row in variant.pairs.items():
-        if old_row in frozen_rows and row in variant.new_rows:
+    replaced = {old_row for row, old_row in variant.pairs.items() if row in variant.new_rows}
+    for old_row in frozen_rows:
+        if old_row in replaced or (old_row in variant.added.values() and old_row not in variant.pairs.values()):
             raise StudyError(
                 f"row {old_row} is replaced, and freeze keeps it from learning. Give freeze a list of rows without it."
             )

@@ -10,6 +10,7 @@ from torch import nn
 from yolograft.data.inventory import Inventory
 from yolograft.errors import StudyError
 from yolograft.graft import freshness
+from yolograft.graph.edits import Swap
 from yolograft.graph.value import Graph
 from yolograft.model import YOLO
 from yolograft.network import folding
@@ -54,16 +55,26 @@ def require_same_footing(start: Start, baseline: Start) -> None:
         )
 
 
+def require_fair_backbone(start: Start, swap: Swap) -> None:
+    """Pretraining would otherwise count for the architecture, or its lack against it."""
+    if swap.pretrained and start.state == UNTRAINED:
+        problem = f"its backbone is pretrained, and {start.name} is untrained. Add pretrained: false to the swap, or"
+        raise StudyError(f"the comparison would be unfair: {problem} make the study's model a checkpoint.")
+    if not swap.pretrained and start.state != UNTRAINED:
+        problem = f"its backbone is untrained, and {start.name} is trained. Give the swap pretrained weights, or"
+        raise StudyError(f"the comparison would be unfair: {problem} make the study's model a .yaml graph.")
+
+
 def require_enough_kept(start: Start, model: YOLO, _: YOLO) -> None:
     """Refuse a variant that can use too little of its checkpoint. A block behind a closed gate loses nothing."""
     layers = model.model.model
     rows = [layers[row.row] for row in (model.report.rows if model.report else ()) if row.start == "fresh"]
     new = {row.get_parameter(name) for row in rows for name in freshness.fresh_in(row)}
     share = sum(each.numel() for each in new) / sum(each.numel() for each in layers.parameters())
-    # A head is not fitted. It still predicts if one level of each branch is whole.
+    # A head that cannot be fitted still predicts if one level of each branch is whole.
     branches = [each if isinstance(each, nn.ModuleList) else [each] for each in layers[-1].children()]
     is_blind = any(all(new.intersection(level.parameters()) for level in levels) for levels in branches if levels)
-    if share >= 0.5 or is_blind:
+    if share >= 0.5 or (is_blind and not (model.report and model.report.can_fit_head)):
         lost = f"{share:.0%} of its weights" if share >= 0.5 else "the weights of its head"
         raise StudyError(
             f"the comparison would be unfair: {lost} cannot come from {start.name}, and would start untrained. Give it "

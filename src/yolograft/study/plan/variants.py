@@ -10,10 +10,11 @@ from typing import Any
 
 from yolograft.data.inventory import Inventory
 from yolograft.errors import GraphError, YolograftError
-from yolograft.graft import grafting, settings
+from yolograft.graft import grafting, parts, settings
 from yolograft.graft.loading import SET_BY_THE_DATA
 from yolograft.graph.alignment import Shapes, align, stands_for
 from yolograft.graph.edits import Edit, Rewire
+from yolograft.graph.lineage import Lineage
 from yolograft.graph.value import Graph
 from yolograft.inspect.diff import graph_changes
 from yolograft.network import graphs, networks
@@ -35,6 +36,7 @@ class Variant:
     pairs: dict[int, int]  # the baseline's row for each row that has one
     changes: dict[str, Any]
     edits: tuple[Edit, ...] = ()
+    added: dict[int, int | None] = field(default_factory=dict)  # as in Lineage
     control: str | None = None
     train: Mapping[str, Any] = field(default_factory=dict)  # as it is written
     is_loaded: bool = False  # whether the start's graph is not its checkpoint's, and takes the weights that fit
@@ -42,9 +44,12 @@ class Variant:
 
     @property
     def new_rows(self) -> dict[int, bool]:
-        """The rows with a block that the baseline does not have there, and whether each is inserted."""
-        changes = self.changes["blocks"]
-        return {each["row"]: each["change"] == "inserted" for each in changes if each["change"] != "removed"}
+        """The rows with a block that the baseline does not have there, and whether each is inserted.
+
+        A new part counts by its gates, if it has any.
+        """
+        rows = {each["row"]: each["change"] == "inserted" for each in self.changes["blocks"] if each["row"] is not None}
+        return {row: rows[row] for row in rows if row not in self.added or self.graph.rows[row].block == "GatedAdd"}
 
     @property
     def row_keys(self) -> tuple[str, ...]:
@@ -64,7 +69,7 @@ def variants_of(
     """Return the variants with the baseline first, and what the user should be told about them."""
     graph = start.graph
     same = {index: index for index in range(len(graph.rows))}
-    baseline = Variant(BASELINE, "", start, graph, _shapes(graph), same, graph_changes(graph, graph, same))
+    baseline = Variant(BASELINE, "", start, graph, _shapes(graph), same, graph_changes(graph, Lineage(graph, same)))
     variants, notes = [baseline], []
     for recipe in recipes:
         try:
@@ -84,7 +89,7 @@ def variants_of(
                 f"{variant.name} starts from another checkpoint, {variant.start.name}. Its interval covers the noise "
                 "of this study's runs, and not the luck of the runs that made the two checkpoints."
             )
-        elif variant.changes["wiring"] and variant.changes["blocks"]:
+        elif variant.changes["wiring"] and variant.changes["blocks"] and "levels" not in parts.asked_by(variant.edits):
             try:
                 control = _control(variant, baseline, variants)
             except GraphError as error:
@@ -129,11 +134,21 @@ def _scale(graph: Graph) -> str:
 def _edited(variant: Variant, edits: tuple[Edit, ...], baseline: Variant) -> Variant:
     for key in settings.asked_by(edits).keys() & settings.FROM_THE_DATA:
         raise GraphError(f"{key} cannot be set, because every run takes it from the data set.")
+    lineage = Lineage(variant.graph, variant.pairs)
     if edits:
-        graph, origins, _ = grafting.edit_graph(variant.graph, edits, is_trained=bool(variant.start.checkpoint))
-        pairs = {row: variant.pairs[origin] for row, origin in origins.items() if origin in variant.pairs}
-        variant = replace(variant, graph=graph, shapes=_shapes(graph), pairs=pairs, edits=edits)
-    return replace(variant, changes=graph_changes(baseline.graph, variant.graph, variant.pairs))
+        lineage = lineage.then(grafting.edit_graph(variant.graph, edits, is_trained=bool(variant.start.checkpoint)))
+        variant = replace(
+            variant,
+            graph=lineage.graph,
+            shapes=_shapes(lineage.graph),
+            pairs=lineage.pairs,
+            added=lineage.added,
+            edits=edits,
+        )
+    return replace(
+        variant,
+        changes={**graph_changes(baseline.graph, lineage), "parts": [*map(str, parts.asked_by(edits).values())]},
+    )
 
 
 def _shapes(graph: Graph) -> Shapes:

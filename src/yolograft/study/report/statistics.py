@@ -91,7 +91,9 @@ def _are_twins(scores: Scores, pair: Pair) -> bool:
     return scores[pair[0]] == scores[pair[1]] and len(set(scores[pair[0]].values())) > 1
 
 
-def _difference(scores: Scores, pair: Pair, tested: Sequence[Pair], error_rate: float, margin: float, design: Design) -> Difference:
+def _difference(
+    scores: Scores, pair: Pair, tested: Sequence[Pair], error_rate: float, margin: float, design: Design
+) -> Difference:
     """`error_rate` is each pair's share."""
     seeds = sorted(scores[pair[0]].keys() & scores[pair[1]].keys())
     mean = float(np.mean([scores[pair[0]][seed] - scores[pair[1]][seed] for seed in seeds])) if seeds else None

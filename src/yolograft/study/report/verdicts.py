@@ -67,7 +67,9 @@ def _judged(plan: Plan, runs: Runs) -> dict[Pair, Difference]:
     scores = {name: {run["seed"]: run["score"] for run in own[name]} for name in own}
     first = {name: [run for run in own[name] if run["seed"] in contents.seeds] for name in own}
     unused = [each.name for each in plan.variants if _is_unused(each, first[each.name])]
-    design = Design(plan.variants[0].start.state != UNTRAINED, [each.name for each in plan.variants if each.starts_apart])
+    design = Design(
+        plan.variants[0].start.state != UNTRAINED, [each.name for each in plan.variants if each.starts_apart]
+    )
     found = judge(scores, plan.comparisons, contents.stages, contents.margin / 100, unused, design)
     with_own_settings = {each.name for each in plan.variants if each.changes["training"]}
     for pair, difference in found.items():

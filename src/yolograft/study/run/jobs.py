@@ -33,6 +33,7 @@ class Job:
     depends_on: dict[str, str]  # digests of the data, checkpoints and blocks' code; versions; the fast paths
     checkpoint: bytes = field(repr=False)
     teacher: bytes = field(repr=False)
+    backbone: bytes = field(repr=False)  # the pretrained weights of a swapped one
     loaded_graph: str  # takes the checkpoint's weights before any edits, if it is not the checkpoint's own
     packed_edits: bytes = field(repr=False)  # with the user's blocks
     new_rows: dict[int, bool]  # whose contribution is measured, and whether each is inserted

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from yolograft.graft import fitting
+from yolograft.graft import fitting, pretrained
 from yolograft.model import YOLO
 from yolograft.network import folding
 from yolograft.study.run import pairing, user_code
@@ -27,14 +27,15 @@ def starting_model(job: Job, after_step: AfterStep = lambda *_: None) -> YOLO:
         model, old = _opened("graph.yaml", (job.loaded_graph or job.graph).encode()).load(model), model
         after_step(model, old)
     if edits:
-        model, old = model.graft(*edits), model
+        with _file("backbone.safetensors", job.backbone) as file:
+            model, old = model.graft(*(pretrained.with_file(edits, file) if job.backbone else edits)), model
         after_step(model, old)
     return model
 
 
 def fit_new_rows(job: Job, model: YOLO, old: YOLO) -> None:
     """Do what graft(data=) does, from the run's seed, so that the luck of the fit shows in the interval."""
-    if model.report and any(row.start == "fresh" or row.is_rewired for row in model.report.rows[:-1]):
+    if model.report and fitting.groups_to_fit(model.model, model.report):
         pairing.draw_fresh(model.model, [f"fitted row {row.row}" for row in model.report.rows[:-1]], job.own_seed)
         fitting.fit_repeatably(model.model, folding.training_form(old.model), model.report, job.data, job.own_seed)
 
