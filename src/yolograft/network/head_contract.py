@@ -22,7 +22,7 @@ _ADVICE = "Remove its forward(), and override forward_head(), which Ultralytics 
 def require_kept(head: Any, x: list[Tensor]) -> None:
     if enclosed(head) is not head:
         raise GraphError("Ultralytics sets the names f, i, np and type on a head. Give yours other names.")
-    trial = deepcopy(head).eval()
+    trial: Any = deepcopy(head).eval()
     trial.training = True  # as Ultralytics does to measure strides, so that a BatchNorm can take one image
     output = trial(list(x))
     has_two_branches = getattr(trial, "one2one_cv2", None) is not None

@@ -25,7 +25,7 @@ def is_stock_branch(branch: Any) -> bool:
 
 def class_layers(head: Any) -> dict[str, nn.Conv2d]:
     """Return the convolutions that give one channel for each class, by name: the last in each class branch."""
-    lists, found = level_lists(head), {}
+    lists, found = level_lists(head), dict[str, nn.Conv2d]()
     roots = [f"{name}.{level}" for name in CLASS_BRANCHES if name in lists for level in range(head.nl)]
     roots += [name for name in (*CLASS_BRANCHES, "proto.semseg") if name not in lists]
     convolutions = [(name, part) for name, part in head.named_modules() if isinstance(part, nn.Conv2d)]
