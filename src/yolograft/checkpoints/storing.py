@@ -63,7 +63,9 @@ def stored_copy(network: Network) -> Network:
 
 
 def odd_attributes(network: Network) -> Iterator[tuple[nn.Module, str]]:
-    for part in networks.student_of(network).modules():
+    parts = list(networks.student_of(network).modules())
+    sealed = {inner for part in parts if getattr(part, "is_sealed", False) for inner in part.modules()}
+    for part in (part for part in parts if part not in sealed):
         for name, value in vars(part).items():
             if name not in _OF_EVERY_MODULE and value is not None and (name == "criterion" or not _opens(value)):
                 yield part, name
