@@ -34,6 +34,7 @@ class Timm(nn.Module):
     def __init__(self, in_channels: int, name: str, maps: int | None = None) -> None:
         super().__init__()
         self.name, self.in_channels, self.is_folded = name, in_channels, False
+        self.out_of_place: list[Any] = []
         with torch.inference_mode(False):  # the trial follows gradients, also where predict opens a checkpoint
             features = _features(name, in_channels, maps)
             self.normalise = InputNorm(in_channels, features.pretrained_cfg["mean"], features.pretrained_cfg["std"])
@@ -42,13 +43,15 @@ class Timm(nn.Module):
             self.is_channels_last = getattr(features, "output_fmt", None) == "NHWC"
             if not self.normalise.millionths.is_meta:
                 self._try_out()
-        for part in features.modules():  # Ultralytics resets these on every module
+        for part in features.modules():
             if type(part) is nn.BatchNorm2d:
                 part.__class__ = PinnedBatchNorm2d
-            if "inplace" in vars(part):
-                vars(part)["built_inplace"] = part.inplace
+            if not getattr(part, "inplace", True):
+                self.out_of_place.append(part)
 
     def forward(self, x: Tensor) -> list[Tensor]:
+        for part in self.out_of_place:  # Ultralytics turns on every `inplace` flag in a checkpoint
+            part.inplace = False
         maps = self.features(self.normalise(x))
         return [each.permute(0, 3, 1, 2).contiguous() for each in maps] if self.is_channels_last else list(maps)
 
@@ -100,6 +103,10 @@ class Timm(nn.Module):
                     f"timm's {self.name} does not run at every image size that is a multiple of 32, which training "
                     f"and validation need. At {_TRIAL_SIZE[0]}×{_TRIAL_SIZE[1]}: {cause}. Choose another model."
                 ) from error
+        if maps[0].shape[2] == maps[0].shape[3]:
+            raise BlockError(
+                f"timm's {self.name} resizes every image to one size, so its maps have no stride. Choose another model."
+            )
         for norm in pooled:
             allow_one_image(norm)
         for part, name in unused_parameters(self, maps):  # DDP would wait for their gradients

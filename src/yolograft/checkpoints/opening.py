@@ -63,7 +63,8 @@ def open_checkpoint(name: str | Path, safe_only: bool | None = None) -> tuple[di
 
 
 def from_bytes(data: bytes, name: str) -> dict[str, Any]:
-    contents = _safetensors(data) if name.lower().endswith(".safetensors") else pickles.revive(pickles.read(data)[0])
+    is_safetensors = name.lower().endswith(".safetensors")
+    contents: Any = _safetensors(data) if is_safetensors else pickles.revive(pickles.read(data)[0])
     weights: Any = as_weights(contents)
     if isinstance(weights, LooseTensors):
         with suppress(KeyError, TypeError):  # where MMSegmentation keeps them
