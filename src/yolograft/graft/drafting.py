@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,8 +13,9 @@ from yolograft.graph.lineage import Lineage
 from yolograft.graph.value import IMAGE, Arguments, Graph, Row, Shape
 from yolograft.network import arguments, catalogue, graphs
 from yolograft.network.builder import Builder, shape_of
-from yolograft.zoo.recipes.draft import Source
+from yolograft.zoo.recipes.draft import Source, upsampled
 
+_WIDEST = 1024  # that YOLO's graphs write
 _USUAL_STAGE = Row(IMAGE, 2, "C3k2", (256, True))
 
 
@@ -28,6 +30,7 @@ class Draft:
         self.head = heads.Head.of(graph, sources, [*map(self.builder.shape, sources)])
         self.levels = dict(sorted((round(level.shape.stride), level.row) for level in self.head.levels))
         self.backbone_rows: Sequence[int] = range(self._backbone_end())
+        self.notes: list[str] = []
         self._backbone: dict[int, int] = {}
 
     @property
@@ -112,7 +115,7 @@ class Draft:
             heads.with_old_widths(ordered, self.head),
             {place: index for place, index in enumerate(order) if index in given} | {len(order) - 1: self.given},
             {place: was.get(index) for place, index in enumerate(order) if index in new},
-            [] if ordered.levels == head.levels else [heads.order_note(ordered.graph)],
+            self.notes + ([] if ordered.levels == head.levels else [heads.order_note(ordered.graph)]),
         )
 
     def _in_order(self, rows: Sequence[Row], order: Sequence[int], is_backbone: bool) -> Graph:
@@ -133,22 +136,31 @@ class Draft:
         return getattr(self.builder.shape(row), "stride", 0)
 
     def _output_at(self, stride: int) -> int:
-        found = set()
-        for row in reversed(self.backbone_rows):
-            if self._stride(row) == stride:
-                return row
-            found.add(self._stride(row))
-            for number, shape in reversed(list(enumerate(self.maps_in(row)))):
-                if shape and shape.stride == stride:
-                    return self.add(row, "Index", (shape.channels, number))
-                found.add(getattr(shape, "stride", 0))
-        if stride // 2 >= max(found, default=0) >= 32:
-            return self.add(self.backbone(stride // 2), "Conv", (self.width(stride) if self.levels else 1024, 3, 2))
-        strides = ", ".join(f"{each:g}" for each in sorted(found - {0}))
-        raise GraphError(f"that needs the backbone's output at stride {stride}, and it has only strides {strides}.")
+        """Take the last map of that stride. Without one, resize the nearest, as ViTDet does (arXiv 2203.16527)."""
+        found: dict[float, tuple[int, int | None]] = {}
+        for row in self.backbone_rows:
+            found |= {shape.stride: (row, number) for number, shape in enumerate(self.maps_in(row)) if shape}
+            found |= {self._stride(row): (row, None)} if self._stride(row) else {}
+        if stride in found:
+            row, number = found[stride]
+            return (
+                row
+                if number is None
+                else self.add(row, "Index", (getattr(self.maps_in(row)[number], "channels", 0), number))
+            )
+        if not (whole := [each for each in found if math.log2(each).is_integer()]):
+            raise GraphError(
+                f"the backbone's strides are {', '.join(f'{each:.3g}' for each in found)}, and not powers of 2."
+            )
+        if stride > min(whole):
+            return self.add(self.backbone(stride // 2), "Conv", (self.width(stride) if self.levels else _WIDEST, 3, 2))
+        self.notes.append(
+            f"The backbone has no map at stride {stride}, so its map at stride {2 * stride} is upsampled."
+        )
+        return upsampled(self, self.backbone(2 * stride))
 
     def _level_widths(self) -> list[int]:
-        return [1024, *map(self.written_width, self.levels.values())]
+        return [_WIDEST, *map(self.written_width, self.levels.values())]
 
     def _own_stage(self) -> Row:
         """Return the neck's container of the finest stride."""

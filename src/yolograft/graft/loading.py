@@ -17,7 +17,7 @@ from yolograft.graft.report import Report, RowStart
 from yolograft.graft.transfer import Transfer
 from yolograft.graph.reading import DEFAULT_LOSSES
 from yolograft.graph.value import Graph
-from yolograft.network import class_width, folding, networks, samples
+from yolograft.network import catalogue, class_width, folding, head_kinds, networks, samples
 from yolograft.network.networks import Network
 from yolograft.network.tensors import shapes_of
 
@@ -63,7 +63,12 @@ def class_count(weights: Weights, graph: Graph) -> int | None:
         kernel = class_width.class_layer(weights.tensors, len(graph.rows))
         return None if kernel is None else len(kernel)
     own = networks.graph_of(weights) if hasattr(weights, "yaml") else None
-    return own.settings["nc"] if own and own.rows[-1].block == graph.rows[-1].block else None
+    return own.settings["nc"] if own and _head_kind(own) is _head_kind(graph) else None
+
+
+def _head_kind(graph: Graph) -> type:
+    module = catalogue.lookup(graph.rows[-1].block).module
+    return head_kinds.stock_kind(module) or module
 
 
 def _structure(graph: Graph) -> Graph:
@@ -124,7 +129,9 @@ def _load_by_keys(network: Network, tensors: Mapping[str, Tensor]) -> Report:
     head_state, head = rows[-1]
     if head.untouched:  # other classes or levels
         layer, given = network.model[-1], class_width.inputs_in(head_state)
-        head_state = heads.by_level(head_state, [_take(given, width) for width in class_width.inputs_of(layer)])
+        found = [_take(given, width) for width in class_width.inputs_of(layer)]
+        if set(found) != {None} or not class_width.is_registered(layer):  # a user's keys may not tell the widths
+            head_state = heads.by_level(head_state, found)
         wanted = shapes_of(layer.state_dict())
         fitting = {key: value for key, value in head_state.items() if wanted.get(key) == tuple(value.shape)}
         layer.load_state_dict(fitting, strict=False)

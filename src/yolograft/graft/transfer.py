@@ -158,7 +158,7 @@ class Transfer:
         return RowStart(index, row.block, None, "fresh", untouched=True)
 
     def _head(self, index: int, x: Any) -> RowStart:
-        head, state = self.new.model[-1], heads.by_level(self.old.model[-1].state_dict(), self.origins)
+        head, state = self.new.model[-1], heads.carried(self.old.model[-1], self.new.model[-1], self.origins)
         if self.old_graph.class_branch != self.new_graph.class_branch:
             state = {key: each for key, each in state.items() if not key.partition(".")[0].endswith("cv3")}
         load_tensors(self.new, {f"model.{index}.{key}": each for key, each in state.items()}, self.old)

@@ -1,4 +1,4 @@
-"""How much a new block does, once it has been trained."""
+"""How much a new block or level does, once it has been trained."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from yolograft.network.builder import inputs_of
 from yolograft.network.layers import probe
 from yolograft.network.networks import Network
 from yolograft.network.tensors import relative_change
+
+_BACKGROUND = 0.01  # a fine level has so many cells that scores below this would add up to much
 
 
 @torch.no_grad()
@@ -39,3 +41,17 @@ def contributions(
             without = probe(closed, x)
         shares[index] = relative_change(outputs[index], without)
     return shares
+
+
+@torch.no_grad()
+def level_shares(network: Network, rows: Collection[int], images: Tensor) -> dict[int, float | None]:
+    """Return the share of the head's confidence that comes from the level which reads each of `rows`."""
+    if not rows:
+        return {}
+    network = networks.copy_of(network)
+    predictions = network(images)[-1]
+    predictions = predictions.get("one2many", predictions)
+    scores = predictions["scores"].amax(1).sigmoid()
+    levels = scores.where(scores > _BACKGROUND, 0).split([each[0, 0].numel() for each in predictions["feats"]], 1)
+    sums = dict(zip(networks.graph_of(network).rows[-1].sources, (each.sum().item() for each in levels), strict=True))
+    return {row: sums[row] / total if (total := sum(sums.values())) else None for row in rows}

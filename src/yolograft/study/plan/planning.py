@@ -136,6 +136,7 @@ def _job(plan: Plan, variant: Variant, settings: dict[str, Any]) -> Job:
         loaded_graph=graph_to_yaml(start.graph) if variant.is_loaded else "",
         packed_edits=user_code.pack(variant.edits),
         new_rows=variant.new_rows if start.checkpoint == plan.variants[0].start.checkpoint else {},
+        new_levels=variant.new_levels,
     )
 
 

@@ -52,6 +52,11 @@ class Variant:
         return {row: rows[row] for row in rows if row not in self.added or self.graph.rows[row].block == "GatedAdd"}
 
     @property
+    def new_levels(self) -> list[int]:
+        """The rows that the head reads at a level which was added."""
+        return [row for row in self.graph.rows[-1].sources if self.added.get(row, row) is None]
+
+    @property
     def row_keys(self) -> tuple[str, ...]:
         """A name for each row that other variants' edits leave as it is."""
         keys, anchor, inserted = [], -1, Counter[str]()

@@ -101,6 +101,7 @@ def _summary(variant: Variant, runs: Sequence[Run]) -> dict[str, Any]:
         "sd": statistics.stdev(scores) if len(scores) > 1 else None,
         "classes": [_mean(column) for column in zip(*(run["classes"] for run in runs), strict=True)],
         "contributions": verdicts.contributions(runs),
+        "new_levels": variant.new_levels,
         "rows": [{"from": list(row.sources), "layer": without_folders(describe(row))} for row in variant.graph.rows],
         "changes": without_folders(variant.changes),
         **dict.fromkeys(("parameters", "flops", "latency_ms", "quartiles_ms")),
@@ -141,7 +142,10 @@ def _caveats(plan: Plan, runs: Sequence[Run], finished: Sequence[Run]) -> list[s
         for row in (row for row, share in shares.items() if verdicts.is_nothing(share)):
             block = variant.graph.rows[int(row)].block
             notes.append(
-                f"In {variant.name}, the {block} in row {row} was not used: it changes that row's output by "
+                f"In {variant.name}, the level that reads row {row} was not used: it gives {shares[row]:.2%} of the "
+                "model's confidence. Train for more epochs, or compare from scratch."
+                if int(row) in variant.new_levels
+                else f"In {variant.name}, the {block} in row {row} was not used: it changes that row's output by "
                 f"{shares[row]:.2%}. Train for more epochs, or put it somewhere else."
             )
     alike = {each.name for each in plan.variants if not each.changes["training"].keys() - {"model"}}

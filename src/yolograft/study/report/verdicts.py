@@ -84,8 +84,10 @@ def _judged(plan: Plan, runs: Runs) -> dict[Pair, Difference]:
 
 
 def _is_unused(variant: Variant, runs: Runs) -> bool:
-    """Whether all that a variant changes is to insert blocks, which did nothing."""
+    """Whether all that a variant changes is to add blocks or levels, which did nothing."""
     shares, changes = contributions(runs), variant.changes
-    changes_more = any(changes[kind] for kind in ("settings", "wiring", "training"))
+    # New levels rewire the head, and may make the graph name the widths that the head had.
+    rewires = any(each["row"] != len(variant.graph.rows) - 1 or not variant.new_levels for each in changes["wiring"])
+    changes_more = rewires or changes["training"] or changes["settings"].keys() - {"head_width", "mask_levels"}
     only_inserts = all(each["change"] == "inserted" for each in changes["blocks"])
     return bool(shares) and only_inserts and not changes_more and all(map(is_nothing, shares.values()))

@@ -37,6 +37,7 @@ class Job:
     loaded_graph: str  # takes the checkpoint's weights before any edits, if it is not the checkpoint's own
     packed_edits: bytes = field(repr=False)  # with the user's blocks
     new_rows: dict[int, bool]  # whose contribution is measured, and whether each is inserted
+    new_levels: list[int]  # the rows that they read
     behaviour: list[float | None] = field(default_factory=list, repr=False)  # of those blocks, to be reproduced
     seed: int = 0
     is_trial: bool = False  # only time a few steps

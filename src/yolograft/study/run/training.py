@@ -24,7 +24,7 @@ from yolograft.data.inventory import Inventory, take_inventory
 from yolograft.errors import StudyError
 from yolograft.files import write_whole
 from yolograft.inspect import scoring
-from yolograft.inspect.contribution import contributions
+from yolograft.inspect.contribution import contributions, level_shares
 from yolograft.model import YOLO
 from yolograft.network import samples
 from yolograft.study.run import pairing, starting, user_code
@@ -68,7 +68,8 @@ def perform(job: Job, folder: Path, device: str, on_step: pairing.OnStep) -> dic
     images = samples.read_images(data.images["val"][:_MEASURED_IMAGES], data.channels, settings["imgsz"])
     record = {
         **scoring.score(last, job.splits, **{**defaults, **job.scoring, **places})._asdict(),
-        "contributions": contributions(last.model, job.new_rows, paired.closed_gates, images),
+        "contributions": contributions(last.model, job.new_rows, paired.closed_gates, images)
+        | level_shares(last.model, job.new_levels, images),
         "curve": scoring.training_curve(model),
         "batches": paired.checksums,
         "seconds": time.perf_counter() - started + paired.earlier_seconds,
