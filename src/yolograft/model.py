@@ -143,13 +143,13 @@ class YOLO(ultralytics.YOLO):
         """
         return self.graft(Swap(part, to, **options), data=data)
 
-    def levels(self, *levels: str | Sequence[str]) -> YOLO:
-        """Return a new model that detects at these levels. A new one detects nothing until it is trained.
+    def levels(self, *levels: str | Sequence[str], data: Data = None) -> YOLO:
+        """Return a new model that detects at these levels. A new one detects nothing yet, unless `data` fits it.
 
         Example:
             model.levels("P2", "P3", "P4", "P5")
         """
-        return self.graft(Levels(*levels))
+        return self.graft(Levels(*levels), data=data)
 
     def graft(self, *edits: Edit, data: Data = None) -> YOLO:
         """Return a new model with all of `edits`, whose row numbers all refer to this model.

@@ -32,7 +32,8 @@ ROWS = {
     "DyHead": "[[3, 4], 1, DyHead, []]\n  - [5, 1, Index, [64, 0]]\n  - [5, 1, Index, [64, 1]]",
 }
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-BLOCKS = [spec for spec in registry.registered() if not stock_blocks.is_head(spec.module)]
+# Heads and the backbone of timm have suites of their own.
+BLOCKS = [spec for spec in registry.registered() if not stock_blocks.is_head(spec.module) and spec.name != "Timm"]
 pytestmark = pytest.mark.parametrize("spec", BLOCKS, ids=lambda spec: spec.name)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from yolograft.blocks.registry import block
 
 
-@block(inputs=2, reserved=True)
+@block(paper="After LayerScale, arXiv 2103.17239", inputs=2, reserved=True)
 class GatedAdd(nn.Module):
     """The first input plus the second times a gate for each channel, which starts at 0.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import time
 from copy import deepcopy
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from yolograft.errors import YolograftError
 from yolograft.graft import freshness
 from yolograft.graft.carry import start_as_identity
 from yolograft.graft.report import Report, RowStart
-from yolograft.graft.students import Example, HeadStudent, RowStudent, Student
+from yolograft.graft.students import Example, HeadStudent, Student
 from yolograft.graft.transfer import Transfer
 from yolograft.graph.lineage import Lineage
 from yolograft.network import networks, samples
@@ -67,8 +68,8 @@ def fit(transfer: Transfer, report: Report, images: Tensor, seconds: float) -> N
     for done, rows in enumerate(groups):
         share = (deadline - time.monotonic()) / (len(groups) - done)
         until = time.monotonic() + share
-        is_head = rows[0] is report.rows[-1]
-        student = HeadStudent(transfer) if is_head else RowStudent(transfer, [row.row for row in rows])
+        *before, last = numbers = [row.row for row in rows]
+        student = HeadStudent(transfer, before) if last == report.rows[-1].row else Student(transfer, numbers)
         if _fit(student, _examples(student, images, until - 0.7 * share), until):
             for row in rows:
                 row.start, row.untouched = "fitted", False
@@ -82,21 +83,19 @@ def fit(transfer: Transfer, report: Report, images: Tensor, seconds: float) -> N
 
 
 def groups_to_fit(network: Network, report: Report) -> list[list[RowStart]]:
-    """The rows of a new part are fitted together, since only its last ones have an old output to aim at."""
+    """A row of a new part has no old output to aim at. It is fitted with the rows that it serves, or with the head."""
     *rows, head = report.rows
-    groups: list[list[RowStart]] = []
-    for row in (each for each in rows if each.start == "fresh" or each.is_rewired):
-        if groups and groups[-1][-1].row == row.row - 1 and {row.row - 1, row.row} <= report.added.keys():
-            groups[-1].append(row)
-        else:
-            groups.append([row])
-    fits_head = head.start == "fresh" and report.can_fit_head and freshness.fresh_in(network.model[-1])
-    return [
-        group
-        for group in groups
-        if any(row.change is not None for row in group)
-        if any(True for row in group for _ in network.model[row.row].parameters())
-    ] + ([[head]] if fits_head else [])
+    graph, loose = networks.graph_of(network), [row for row in rows if row.start == "fresh" or row.is_rewired]
+    serving = {row.row for row in loose if row.change is not None}
+    for row in reversed(loose):
+        if row.row in serving and row.row in report.added:
+            serving |= report.added.keys() & graph.rows[row.row].sources
+    part_of = [*accumulate(int(not {row.row - 1, row.row} <= report.added.keys()) for row in rows)]  # or a lone row
+    groups = [[row for row in part if row.row in serving] for _, part in groupby(loose, lambda row: part_of[row.row])]
+    groups = [group for group in groups if any([*network.model[row.row].parameters()] for row in group)]
+    if report.can_fit_head and (head.start == "fresh" or head.is_rewired) and freshness.fresh_in(network.model[-1]):
+        groups.append([*(row for row in loose if row.row in report.added and row.row not in serving), head])
+    return groups
 
 
 def _image_files(data: str | Path) -> list[str]:

@@ -85,7 +85,7 @@ def graft(network: Network, edits: Sequence[Edit], data: str | Path | None) -> t
     if not images and any(row.start == "fresh" for rows in fitting.groups_to_fit(new, report) for row in rows):
         report.notes.append(
             "Give data= to fit the fresh rows to the old model's outputs. That needs no labels, takes about a minute "
-            "at most, and can win back much of the score before any training."
+            "at most, and gives training a much better start."
         )
     stem = grafted_stem(getattr(network, "pt_path", None) or graph.file)
     new.pt_path = f"{stem}.pt"  # exports are named after it

@@ -29,7 +29,7 @@ def asked_by(edits: Sequence[Edit]) -> dict[str, Swap | Levels]:
     """Return the edit of each part, in the order in which they are made."""
     asked: dict[str, Swap | Levels] = {}
     for edit in (each for each in edits if isinstance(each, Swap | Levels)):
-        if str(asked.setdefault(edit.part, edit)) != str(edit):
+        if vars(asked.setdefault(edit.part, edit)) != vars(edit):
             raise GraphError(f"Two of the edits disagree about the {edit.part}. Keep one of them.")
     return {part: asked[part] for part in _ORDER if part in asked}
 
@@ -44,6 +44,8 @@ def applied(graph: Graph, edit: Swap | Levels, with_gates: bool) -> Lineage:
             return _with_backbone(Draft(graph), edit)
         if edit.part == "neck":
             draft = Draft(graph)
+            if len(draft.strides) < 2:
+                raise GraphError("a neck joins several strides, and this model has one.")
             return _ending_in(draft, _run(_named(str(edit.to), recipes.NECKS, "neck"), draft, edit.options))
         return _with_head(graph, edit, with_gates)
     except (GraphError, BlockError) as error:
@@ -119,6 +121,8 @@ def _with_head(graph: Graph, edit: Swap, with_gates: bool) -> Lineage:
     draft, options = Draft(graph), dict(edit.options)
     if (gate := options.pop("gate", with_gates)) not in (True, False):
         raise GraphError(f"gate must be True or False, and not {gate!r}.")
+    if len(draft.levels) < 2:
+        raise GraphError("it joins several levels, and this model has one.")
     maps = _run(_named(name, recipes.HEADS, "head"), draft, options)
     if gate:
         maps = {stride: draft.add([row, maps[stride]], "GatedAdd") for stride, row in draft.levels.items()}
@@ -153,6 +157,4 @@ def _run(recipe: recipes.Recipe, draft: Draft, options: Mapping[str, Any]) -> di
         most = _MAX_WIDTH if key == "width" else _MAX_COUNT
         if isinstance(defaults[key], int) and not (is_count(value) and value <= most):
             raise GraphError(f"{key} must be a whole number from 1 to {most}, and not {value!r}.")
-    if len(draft.strides) < 2:
-        raise GraphError("it joins several levels, and this model has one.")
     return recipe(draft, **options)

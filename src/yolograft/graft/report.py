@@ -31,7 +31,7 @@ class Report:
     measured_on: str = ""
     settings: dict[str, Any] = field(default_factory=dict)  # those that the graft was asked to set
     added: dict[int, int | None] = field(default_factory=dict)  # as in Lineage
-    can_fit_head: bool = False  # whether the old head predicts the same things, at some of the same levels
+    can_fit_head: bool = False  # whether the old head predicts the same things
 
     @property
     def change(self) -> float | None:

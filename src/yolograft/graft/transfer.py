@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from ultralytics.nn.modules import Detect
 
 from yolograft.blocks.gated_add import GatedAdd
 from yolograft.graft import freshness, heads
@@ -21,6 +20,7 @@ from yolograft.graph.lineage import Lineage
 from yolograft.graph.value import IMAGE
 from yolograft.network import networks
 from yolograft.network.builder import inputs_of, shape_of
+from yolograft.network.head_kinds import stock_kind
 from yolograft.network.layers import probe
 from yolograft.network.networks import Network
 from yolograft.network.samples import row_outputs, with_channels
@@ -82,17 +82,9 @@ class Transfer:
         for row, output in zip(report.rows, [*outputs, self._at_old_levels(last)], strict=True):
             row.change = relative_change(self._old_output(row.row), output)
 
-    def levels_at_old_strides(self) -> list[int | None]:
-        """Return the old head's level that has the stride of each new one."""
-        strides = [level.shape.stride for level in self.old_head.levels]
-        return [
-            strides.index(level.shape.stride) if level.shape.stride in strides else None for level in self.head.levels
-        ]
-
     def _can_fit_head(self) -> bool:
         old, new = self.old.model[-1], self.new.model[-1]
-        are_alike = isinstance(old, Detect) and isinstance(new, Detect) and (old.nc, old.no) == (new.nc, new.no)
-        return are_alike and any(origin is not None for origin in self.levels_at_old_strides())
+        return all(stock_kind(type(head)) for head in (old, new)) and (old.nc, old.no) == (new.nc, new.no)
 
     def _outputs(self, network: Network) -> list[Any]:
         with torch.no_grad():
