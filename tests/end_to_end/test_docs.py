@@ -35,6 +35,7 @@ OUTCOMES = {
     "docs/migrating.md": ["No faults in wiring", "Wiring"],
     "docs/models.md": ["runs/detect/train-2/weights/best.pt", "runs/detect/track/*"],
     "docs/own-blocks.md": ["blurred.pt", "Blur {kernel_size: 5}"],
+    "docs/parts.md": ["new.pt", "levels P3, P4, P5 -> P2, P3, P4, P5", "in the head"],
     "docs/runs.md": ["runs/detect/train/weights/best.pt"],
     "docs/studies.md": ["study-results/report.html", "results/report.html"],
 }
@@ -142,8 +143,8 @@ def test_the_studies_of_the_evidence_are_planned(name, variants, shapes):
     assert [each.name for each in plan_study(ROOT / f"examples/{name}.yaml", shapes).variants] == variants
 
 
-@pytest.mark.parametrize(("name", "count"), [("known-loss", 2), ("known-gain", 1)])
-def test_the_studies_with_known_answers_are_read(name, count):
+@pytest.mark.parametrize(("name", "count"), [("known-loss", 2), ("known-gain", 1), ("whole-parts", 6)])
+def test_the_studies_from_checkpoints_are_read(name, count):
     assert len(recipes_of(read_study(ROOT / f"examples/{name}.yaml"))) == count
 
 
