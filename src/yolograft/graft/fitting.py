@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import random
 import time
 from copy import deepcopy
 from itertools import accumulate, groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -55,10 +56,24 @@ def training_images(data: str | Path, network: Network, seed: int = 0) -> Images
 def fit_repeatably(new: Network, old: Network, report: Report, data: str | Path, seed: int) -> None:
     """Fit `new`, which `report` has started from `old`, without a time limit. Then any machine takes the same steps."""
     images = training_images(data, old, seed)
-    lineage = Lineage(networks.graph_of(new), report.pairs, report.added)
     with networks.seeded(seed):
-        transfer = Transfer(freshness.copy_of(old), new.eval(), images.held_out, lineage, report.settings)
-        fit(transfer, report, images.for_fitting, _NEVER)
+        fit(_transfer(new, old, report, images), report, images.for_fitting, _NEVER)
+
+
+def estimate_seconds(new: Network, old: Network, report: Report, data: str | Path) -> float:
+    """Return how long `fit_repeatably` would take, from one batch for each group of rows."""
+    images = training_images(data, old)
+    transfer, seconds = _transfer(new, old, report, images), 0.0
+    for rows in groups_to_fit(new, report):
+        student, began = _student(transfer, rows), time.perf_counter()
+        ((x, target),) = _examples(student, images.for_fitting[:_BATCH], math.inf)
+        seconds += (time.perf_counter() - began) * len(images.for_fitting) / _BATCH
+        for _ in range(2):  # the first also prepares the kernels
+            began = time.perf_counter()
+            _find_gradients(student.requires_grad_(), x, target)
+        seconds += (time.perf_counter() - began) * STEPS
+        student.zero_grad()
+    return seconds
 
 
 def fit(transfer: Transfer, report: Report, images: Tensor, seconds: float) -> None:
@@ -68,8 +83,7 @@ def fit(transfer: Transfer, report: Report, images: Tensor, seconds: float) -> N
     for done, rows in enumerate(groups):
         share = (deadline - time.monotonic()) / (len(groups) - done)
         until = time.monotonic() + share
-        *before, last = numbers = [row.row for row in rows]
-        student = HeadStudent(transfer, before) if last == report.rows[-1].row else Student(transfer, numbers)
+        student = _student(transfer, rows)
         if _fit(student, _examples(student, images, until - 0.7 * share), until):
             for row in rows:
                 row.start, row.untouched = "fitted", False
@@ -96,6 +110,16 @@ def groups_to_fit(network: Network, report: Report) -> list[list[RowStart]]:
     if report.can_fit_head and (head.start == "fresh" or head.is_rewired) and freshness.fresh_in(network.model[-1]):
         groups.append([*(row for row in loose if row.row in report.added and row.row not in serving), head])
     return groups
+
+
+def _transfer(new: Network, old: Network, report: Report, images: Images) -> Transfer:
+    lineage = Lineage(networks.graph_of(new), report.pairs, report.added)
+    return Transfer(freshness.copy_of(old), new.eval(), images.held_out, lineage, report.settings)
+
+
+def _student(transfer: Transfer, rows: list[RowStart]) -> Student:
+    *before, last = numbers = [row.row for row in rows]
+    return HeadStudent(transfer, before) if last == len(transfer.new.model) - 1 else Student(transfer, numbers)
 
 
 def _image_files(data: str | Path) -> list[str]:
@@ -127,16 +151,14 @@ def _fit(student: Student, examples: list[Example], until: float) -> bool:
         layers.to(memory_format=torch.channels_last)
     began = time.monotonic()
     student.train()
-    with torch.enable_grad():
-        for step in range(STEPS):
-            progress = max((step + 0.5) / STEPS, (time.monotonic() - began) / max(0.9 * (until - began), 1e-3))
-            if progress >= 1:
-                break
-            optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(progress / 0.05, (1 - progress) / 0.95)
-            x, target = examples[step % len(examples)]
-            optimizer.zero_grad()
-            student.loss(student(x), target).backward(inputs=list(layers.parameters()))
-            optimizer.step()
+    for step in range(STEPS):
+        progress = max((step + 0.5) / STEPS, (time.monotonic() - began) / max(0.9 * (until - began), 1e-3))
+        if progress >= 1:
+            break
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(progress / 0.05, (1 - progress) / 0.95)
+        optimizer.zero_grad()
+        _find_gradients(student, *examples[step % len(examples)])
+        optimizer.step()
     optimizer.zero_grad()
     update_bn(examples, student)
     student.eval().to(memory_format=torch.contiguous_format)
@@ -144,6 +166,11 @@ def _fit(student: Student, examples: list[Example], until: float) -> bool:
     if not helped:
         layers.load_state_dict(before)
     return helped
+
+
+@torch.enable_grad()
+def _find_gradients(student: Student, x: Any, target: Any) -> None:
+    student.loss(student(x), target).backward(inputs=list(student.parameters()))
 
 
 @torch.no_grad()

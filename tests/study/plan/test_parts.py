@@ -1,5 +1,6 @@
 """Backbones, levels, necks and heads as variants."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from yolograft.errors import StudyError
 from yolograft.inspect.contribution import level_shares
 from yolograft.study.report import verdicts
 from yolograft.study.run.starting import starting_model
+from yolograft.study.run.training import perform
 
 from support import CLEAN, as_if_trained, images
 from support.studies import TRAINING
@@ -79,3 +81,10 @@ def test_a_backbone_must_be_trained_if_the_baseline_is(study, best):
         plan_study(
             study({"resnet": {**RESNET, "pretrained": "resnet.pth"}}, model=best, train={**TRAINING, "freeze": 6})
         )
+
+
+def test_the_estimate_of_a_run_counts_its_fitting(study, best, monkeypatch):
+    monkeypatch.setattr("yolograft.graft.fitting.STEPS", 10**12)
+    monkeypatch.setenv("YOLOGRAFT_FAST", "1")  # a run sets it
+    job = plan_study(study({"head": {"swap": "head", "to": "LSCD"}}, model=best)).jobs[1]
+    assert perform(replace(job, is_trial=True), Path.cwd(), "cpu", print)["seconds"] > 10**6

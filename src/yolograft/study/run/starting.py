@@ -40,6 +40,12 @@ def fit_new_rows(job: Job, model: YOLO, old: YOLO) -> None:
         fitting.fit_repeatably(model.model, folding.training_form(old.model), model.report, job.data, job.own_seed)
 
 
+def seconds_to_fit(job: Job, model: YOLO, old: YOLO) -> float:
+    if not (model.report and fitting.groups_to_fit(model.model, model.report)):
+        return 0
+    return fitting.estimate_seconds(model.model, folding.training_form(old.model), model.report, job.data)
+
+
 @contextmanager
 def teacher_settings(job: Job) -> Iterator[dict[str, str]]:
     with _file("teacher.pt", job.teacher) as file:

@@ -50,7 +50,12 @@ def perform(job: Job, folder: Path, device: str, on_step: pairing.OnStep) -> dic
     hardware.pin_threads(threads.thread_count())
     started = time.perf_counter()
     (folder / GRAPH).write_text(job.graph, encoding="utf-8")
-    model = starting.starting_model(job, lambda *models: None if job.is_trial else starting.fit_new_rows(job, *models))
+    fits: list[float] = []  # the seconds that a trial expects each to take
+
+    def time_fit(*models: YOLO) -> None:
+        fits.append(starting.seconds_to_fit(job, *models))
+
+    model = starting.starting_model(job, time_fit if job.is_trial else partial(starting.fit_new_rows, job))
     user_code.require_behaviour(model.model, job.behaviour)
     data = _inventory(job, model.task)
     # On the CPU, amp is bfloat16 for some graphs and float32 for others, such as those with a user's block.
@@ -62,7 +67,7 @@ def perform(job: Job, folder: Path, device: str, on_step: pairing.OnStep) -> dic
         if job.is_trial:
             validations = settings["epochs"] if settings.get("val", True) else 1
             scored = sum(len(data.images[split]) for split in [*job.splits, *["val"] * validations])
-            return {"seconds": _estimate_run(train, scored / settings["batch"])}
+            return {"seconds": sum(fits) + _estimate_run(train, scored / settings["batch"])}
         paired = train(on_step)
     last = YOLO(folder / WEIGHTS)
     images = samples.read_images(data.images["val"][:_MEASURED_IMAGES], data.channels, settings["imgsz"])
