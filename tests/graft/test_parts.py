@@ -154,6 +154,17 @@ def test_a_fresh_head_is_fitted_and_its_other_branches_stay(task, shapes):
     assert all(new[key].equal(old[key]) for key in kept)
 
 
+def test_a_level_that_takes_the_place_of_its_neighbour_is_fitted(shapes):
+    assert "fresh" not in starts(trained().levels("P2", "P4", "P5", data=shapes))
+
+
+def test_masks_keep_their_first_level_and_are_fitted_again_without_another(shapes, monkeypatch):
+    monkeypatch.setattr(fitting, "STEPS", 120)
+    with pytest.raises(YolograftError, match="its masks are made from P3"):
+        trained("segment").levels("P4", "P5")
+    assert trained("segment").levels("P3", "P4", data=shapes).report.rows[-1].start == "fitted"
+
+
 def test_fitting_a_new_level_leaves_the_old_ones_exact(shapes):
     new = trained().graft(P2, data=shapes)
     assert [row.start for row in new.report.rows[9:]] == ["fitted"] * 4
@@ -193,12 +204,17 @@ def test_pretrained_weights_stay_as_the_joins_are_fitted_and_are_not_needed_agai
     ) == [4, 8, 16, 32]
 
 
-def test_an_untrained_model_keeps_a_pretrained_backbone_into_training(weights, shapes):
+def test_an_untrained_model_keeps_a_pretrained_backbone_into_training_on_grey_images(weights):
     assert main(["graft", f"model={CLEAN}", "swap=backbone:timm/test_resnet:pretrained=resnet.pth"]) == 0
     assert Path("clean-grafted.pt").exists()
     model = YOLO(CLEAN).swap("backbone", "timm/test_resnet", pretrained="resnet.pth")
     assert not freshness.fresh_in(model.model.model[0])
-    trainer = interrupted(model, "on_train_start", data=shapes)
+    model = model.graft(Swap("head", "ASFF"), Swap("head", "LSCD"))
+    assert "GatedAdd" not in {row.block for row in model.graph.rows}
+    data = draw_data_set(Path.cwd(), "detect")
+    write(data, Path(data).read_text(encoding="utf-8") + "channels: 1\n")
+    trainer = interrupted(model, "on_train_start", data=data)
+    weights["conv1.0.weight"] = weights["conv1.0.weight"].sum(1, keepdim=True)
     assert all(each.equal(weights[key]) for key, each in trainer.model.model[0].features.named_parameters())
 
 
@@ -214,7 +230,10 @@ def test_a_model_with_every_part_new_resumes_folds_exports_and_shows_in_diff(tmp
     base, data = trained("segment"), draw_data_set(tmp_path, "segment")
     new = base.graft(FRESH_RESNET, Swap("neck", "Slim-neck"), P2, Swap("head", "LSCD"), Set(box_loss="NWD"))
     lines = change_lines(diff(base, new, 64))
-    assert lines["parts"] == ["levels P3, P4, P5 -> P2, P3, P4, P5"]
+    assert lines["parts"] == [
+        "backbone of the graph's own rows -> timm/test_resnet",
+        "levels P3, P4, P5 -> P2, P3, P4, P5",
+    ]
     assert all(block in " ".join(lines["blocks"]) for block in ("Timm", "VoVGSCSP", "Segment26_LSCD"))
     resumed = YOLO(interrupted(new, data=data).last)
     resumed.train(resume=True)
@@ -235,6 +254,8 @@ def test_a_model_with_every_part_new_resumes_folds_exports_and_shows_in_diff(tmp
         (lambda: [Swap("backbone", "timm/resnet_18")], "has no model resnet_18. Did you mean resnet18?"),
         (lambda: [Swap("neck", "ASF"), Swap("neck", "BiFPN")], "disagree about the neck"),
         (lambda: [FRESH_RESNET, Swap("backbone", "timm/test_resnet")], "disagree about the backbone"),
+        (lambda: [Levels([["P2", "P3"], ["P3", "P4"]])], "make each a variant of its own"),
+        (lambda: [Levels("P4", "P5"), Swap("neck", "ASF")], "it joins three levels or more"),
         (lambda: [Levels(4, 8)], "levels are names from P1 to P7"),
         (lambda: [Levels("P3"), Swap("head", "ASFF")], "it joins several levels, and this model has one"),
         (

@@ -75,6 +75,16 @@ def load(network: Network, tensors: Mapping[str, Tensor]) -> list[int]:
     return sorted({row for row, _, _ in placed})
 
 
+def with_adapted_stems(network: Network, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return a whole network's `tensors`, with each Timm row's first kernel made for the channels that it reads."""
+    adapted = dict(tensors)
+    for name, block in network.named_modules():
+        for key, own in block.features.named_parameters() if type(block) is Timm else ():
+            if (given := tensors.get(f"{name}.features.{key}", own)).shape != own.shape:
+                adapted[f"{name}.features.{key}"] = _for_image_channels(block, key, given)
+    return adapted
+
+
 def _bare(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Drop what DDP, torch.compile and `LooseTensors` put before each key."""
     wrapped = opening.LooseTensors({key.replace("_orig_mod.", ""): each for key, each in tensors.items()})
@@ -111,12 +121,14 @@ def _timm_state(block: Timm, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]
 
 
 def _for_image_channels(block: Timm, key: str, kernel: Tensor) -> Tensor:
-    """Adapt the first convolution from RGB, as timm does to the weights that it downloads."""
+    """Adapt the first convolution from grey or RGB, as timm does to the weights that it downloads."""
     from timm.models import adapt_input_conv
 
     features: Any = block.features
     first = features.pretrained_cfg.get("first_conv") or ()
     names = [_spelling(f"{name}.weight") for name in ([first] if isinstance(first, str) else first)]
+    if _spelling(key) in names and kernel.ndim == 4 and kernel.shape[1] == 1:
+        return kernel.repeat(1, block.in_channels, 1, 1) / block.in_channels
     if _spelling(key) in names and kernel.ndim == 4 and kernel.shape[1] % 3 == 0:
         with suppress(NotImplementedError):
             return adapt_input_conv(block.in_channels, kernel)

@@ -22,6 +22,10 @@ def run(words: list[str]) -> int:
     suffix = ".pt" if has_weights else ".yaml"
     out = Path(options.text("out", grafting.grafted_stem(name) + suffix)).expanduser()
     saving.check_destination(out)
+    if swap and swap.pretrained and out.suffix.lower() in graphs.GRAPH_SUFFIXES:
+        raise YolograftError(
+            f"{out} cannot hold the backbone's weights. Name a .pt file, or add :pretrained=False to the swap."
+        )
     if out.exists() and (not options.text("out") or (Path(name).exists() and out.samefile(name))):
         raise YolograftError(f"{out} would be overwritten. Give another name with out=.")
     YOLO(name, blocks=options.block_files).graft(*edits, data=options.text("data") or None).save(out)

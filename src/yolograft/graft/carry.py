@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from ultralytics.nn.tasks import BaseModel
 
 from yolograft.blocks.wrappers import Adapted, Enclosed, Gated
+from yolograft.checkpoints import backbones
 from yolograft.network.networks import Network
 from yolograft.network.tensors import shapes_of
 
@@ -54,7 +55,7 @@ def carry(old: nn.Module, new: nn.Module, input_of: InputOf) -> bool:
 def load_tensors(network: Network, tensors: Mapping[str, Tensor], source: Network, verbose: bool = False) -> None:
     """Load those of `tensors` that fit. Ultralytics matches classes by their names in `source`, and image channels."""
     first = {key: each for key, each in network.state_dict().items() if key == "model.0.conv.weight"}  # it needs one
-    state = {key: each.cpu() for key, each in {**first, **tensors}.items()}
+    state = {key: each.cpu() for key, each in {**first, **backbones.with_adapted_stems(network, tensors)}.items()}
     holder = nn.Module()
     vars(holder).update(state_dict=state.copy, names=source.names, pt_path=getattr(source, "pt_path", None))
     BaseModel.load(network, holder, verbose)

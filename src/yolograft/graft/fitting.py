@@ -66,6 +66,8 @@ def estimate_seconds(new: Network, old: Network, report: Report, data: str | Pat
     transfer, seconds = _transfer(new, old, report, images), 0.0
     for rows in groups_to_fit(new, report):
         student, began = _student(transfer, rows), time.perf_counter()
+        if not student.layers:
+            continue
         ((x, target),) = _examples(student, images.for_fitting[:_BATCH], math.inf)
         seconds += (time.perf_counter() - began) * len(images.for_fitting) / _BATCH
         for _ in range(2):  # the first also prepares the kernels
@@ -84,7 +86,7 @@ def fit(transfer: Transfer, report: Report, images: Tensor, seconds: float) -> N
         share = (deadline - time.monotonic()) / (len(groups) - done)
         until = time.monotonic() + share
         student = _student(transfer, rows)
-        if _fit(student, _examples(student, images, until - 0.7 * share), until):
+        if student.layers and _fit(student, _examples(student, images, until - 0.7 * share), until):
             for row in rows:
                 row.start, row.untouched = "fitted", False
                 if row.row not in report.added:
@@ -107,7 +109,7 @@ def groups_to_fit(network: Network, report: Report) -> list[list[RowStart]]:
     part_of = [*accumulate(int(not {row.row - 1, row.row} <= report.added.keys()) for row in rows)]  # or a lone row
     groups = [[row for row in part if row.row in serving] for _, part in groupby(loose, lambda row: part_of[row.row])]
     groups = [group for group in groups if any([*network.model[row.row].parameters()] for row in group)]
-    if report.can_fit_head and (head.start == "fresh" or head.is_rewired) and freshness.fresh_in(network.model[-1]):
+    if report.can_fit_head and (head.start == "fresh" or (head.is_rewired and freshness.fresh_in(network.model[-1]))):
         groups.append([*(row for row in loose if row.row in report.added and row.row not in serving), head])
     return groups
 

@@ -34,8 +34,8 @@ def mark_untrained(network: Network) -> None:
         record(row, _names(row))
 
 
-def is_untrained(network: Network) -> bool:
-    rows = getattr(network, "model", ())
+def is_untrained(network: Network, first_row: int = 0) -> bool:
+    rows = [*getattr(network, "model", ())][first_row:]
     return bool(rows) and all(fresh_in(row) == _names(row) for row in rows)
 
 

@@ -62,7 +62,8 @@ def untrained_graft(network: Network, edits: Sequence[Edit]) -> tuple[Network, l
 
 def graft(network: Network, edits: Sequence[Edit], data: str | Path | None) -> tuple[Network, Report]:
     old = freshness.copy_of(folding.training_form(network))
-    lineage = edit_graph(networks.graph_of(old), edits)
+    is_trained = not freshness.is_untrained(old, first_row=networks.graph_of(old).backbone_length)
+    lineage = edit_graph(networks.graph_of(old), edits, is_trained)
     graph, pairs = lineage.graph, lineage.pairs
     images = fitting.training_images(data, old) if data else None
     with networks.seeded(len(graph.rows)):  # the same graft starts the same, and a second one draws other weights
@@ -82,7 +83,11 @@ def graft(network: Network, edits: Sequence[Edit], data: str | Path | None) -> t
     report.notes += lineage.notes
     if report.settings and any(row.start == "fresh" for row in report.rows):
         report.notes.append(settings.drawn_note(new))
-    if not images and any(row.start == "fresh" for rows in fitting.groups_to_fit(new, report) for row in rows):
+    if (
+        is_trained
+        and not images
+        and any(row.start == "fresh" for rows in fitting.groups_to_fit(new, report) for row in rows)
+    ):
         report.notes.append(
             "Give data= to fit the fresh rows to the old model's outputs. That needs no labels, takes about a minute "
             "at most, and gives training a much better start."

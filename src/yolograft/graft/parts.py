@@ -6,14 +6,14 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ultralytics.nn.modules import Detect, WorldDetect, YOLOEDetect
+from ultralytics.nn.modules import Detect, Segment, WorldDetect, YOLOEDetect
 
 from yolograft import zoo
-from yolograft.errors import BlockError, GraphError, did_you_mean
+from yolograft.errors import BlockError, GraphError, RowError, did_you_mean
 from yolograft.graft import head_swap
 from yolograft.graft.drafting import Draft
 from yolograft.graft.planning import block_name
-from yolograft.graph.edits import TIMM, Edit, Levels, Swap
+from yolograft.graph.edits import TIMM, Edit, Levels, Swap, level_names
 from yolograft.graph.lineage import Lineage
 from yolograft.graph.rows import is_count
 from yolograft.graph.value import IMAGE, Graph
@@ -21,7 +21,9 @@ from yolograft.network import catalogue, graphs
 from yolograft.zoo import recipes
 from yolograft.zoo.recipes.draft import joined, upsampled
 
-_ORDER = ("levels", "neck", "backbone", "head")  # a neck is made for the levels, and a backbone for what the neck reads
+_FRONT = "layers in front of the head"
+# A neck is made for the levels, and a backbone for what the neck reads.
+_ORDER = ("levels", "neck", "backbone", _FRONT, "head")
 _MAX_WIDTH, _MAX_COUNT = 4096, 16
 
 
@@ -29,8 +31,9 @@ def asked_by(edits: Sequence[Edit]) -> dict[str, Swap | Levels]:
     """Return the edit of each part, in the order in which they are made."""
     asked: dict[str, Swap | Levels] = {}
     for edit in (each for each in edits if isinstance(each, Swap | Levels)):
-        if vars(asked.setdefault(edit.part, edit)) != vars(edit):
-            raise GraphError(f"Two of the edits disagree about the {edit.part}. Keep one of them.")
+        part = _FRONT if _goes_in_front(edit) else edit.part
+        if vars(asked.setdefault(part, edit)) != vars(edit):
+            raise GraphError(f"Two of the edits disagree about the {part}. Keep one of them.")
     return {part: asked[part] for part in _ORDER if part in asked}
 
 
@@ -48,6 +51,8 @@ def applied(graph: Graph, edit: Swap | Levels, with_gates: bool) -> Lineage:
                 raise GraphError("a neck joins several strides, and this model has one.")
             return _ending_in(draft, _run(_named(str(edit.to), recipes.NECKS, "neck"), draft, edit.options))
         return _with_head(graph, edit, with_gates)
+    except RowError:  # it names the graph and the head already
+        raise
     except (GraphError, BlockError) as error:
         raise GraphError(f"{graph.name} cannot get the {edit}: {error}") from error.__cause__
 
@@ -60,7 +65,9 @@ def _require_levels(graph: Graph) -> None:
 
 def _with_levels(draft: Draft, strides: Sequence[int]) -> Lineage:
     """A new level is a branch off the one beside it, so the old levels compute what they did."""
-    maps = dict(draft.levels)
+    maps, first = dict(draft.levels), round(draft.head.levels[0].shape.stride)
+    if issubclass(catalogue.lookup(draft.graph.rows[-1].block).module, Segment) and first not in strides:
+        raise GraphError(f"its masks are made from {level_names([first])}, so that level has to stay.")
 
     def level(stride: int) -> int:
         if stride not in maps:
@@ -92,7 +99,8 @@ def _with_backbone(draft: Draft, edit: Swap) -> Lineage:
     elif str(edit.to).lower() == "hornet":
         draft.backbone_rows = _hornet_rows(draft)
     else:
-        raise GraphError(f"a backbone is HorNet or a model of timm's, which is written like {TIMM}{edit.to}.")
+        name = str(edit.to).removeprefix(TIMM) or "NAME"
+        raise GraphError(f"a backbone is HorNet or a model of timm's, which is written like {TIMM}{name}.")
     joins = {row: draft.add(draft.backbone(strides[row]), "Conv", (draft.written_width(row), 1)) for row in read}
     return draft.finish([joins.get(row, row) for row in rows[-1].sources], joins, is_backbone=True)
 
@@ -115,7 +123,7 @@ def _hornet_rows(draft: Draft) -> list[int]:
 
 def _with_head(graph: Graph, edit: Swap, with_gates: bool) -> Lineage:
     name = block_name(edit.to)
-    if not any(_is_named(name, each) for each in recipes.HEADS):
+    if not _goes_in_front(edit):
         same = {index: index for index in range(len(graph.rows))}
         return Lineage(head_swap.swapped(graph, name, edit.options), same)
     draft, options = Draft(graph), dict(edit.options)
@@ -127,6 +135,12 @@ def _with_head(graph: Graph, edit: Swap, with_gates: bool) -> Lineage:
     if gate:
         maps = {stride: draft.add([row, maps[stride]], "GatedAdd") for stride, row in draft.levels.items()}
     return _ending_in(draft, maps)
+
+
+def _goes_in_front(edit: Swap | Levels) -> bool:
+    return (
+        isinstance(edit, Swap) and edit.part == "head" and any(_is_named(str(edit.to), name) for name in recipes.HEADS)
+    )
 
 
 def _ending_in(draft: Draft, maps: Mapping[int, int]) -> Lineage:

@@ -65,6 +65,9 @@ class HeadStudent(Student):
         super().__init__(transfer, rows)
         head = transfer.new.model[-1]
         fresh = {head.get_parameter(name) for name in freshness.fresh_in(head)} - {*head.dfl.parameters()}
+        own, old = (getattr(each, "proto", nn.Identity()) for each in (head, transfer.old.model[-1]))
+        if own.state_dict().keys() != old.state_dict().keys():  # the prototypes have lost a level
+            fresh.update(own.parameters())
         parts = [part for child in head.children() for part in (child if isinstance(child, nn.ModuleList) else [child])]
         self.layers.extend(part for part in parts if fresh.intersection(part.parameters()))
 

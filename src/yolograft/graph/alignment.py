@@ -21,6 +21,8 @@ def align(old: Graph, old_shapes: Shapes, new: Graph, new_shapes: Shapes) -> dic
         if not (same_block or same_stride):
             return -1
         same_inputs = _input_shapes(a.sources, old_shapes) == _input_shapes(b.sources, new_shapes)
+        if not same_inputs and _own_stride(old, old_shapes, i) != _own_stride(new, new_shapes, j):
+            return -1
         same_layer = replace(a, source=0) == replace(b, source=0)
         return 0.5 * same_stride + same_output + same_inputs + 2 * same_block + 2 * same_layer - (a.gate != b.gate)
 
@@ -57,3 +59,9 @@ def is_rewired(old: Graph, new: Graph, pairs: dict[int, int], index: int) -> boo
 
 def _input_shapes(sources: Sequence[int], shapes: Shapes) -> list[Shape | None]:
     return [None if source == IMAGE else shapes[source] for source in sources]
+
+
+def _own_stride(graph: Graph, shapes: Shapes, index: int) -> float | None:
+    source = graph.rows[index].sources[0]
+    before, after = Shape(graph.channels, 1) if source == IMAGE else shapes[source], shapes[index]
+    return after.stride / before.stride if before and after else None

@@ -122,8 +122,11 @@ class Levels:
 
     part = "levels"
 
-    def __init__(self, *levels: str | Iterable[str]) -> None:
-        written = " ".join(map(str, levels))
+    def __init__(self, *levels: str | Sequence[str]) -> None:
+        listed = [each for given in levels for each in (given if isinstance(given, list | tuple) else [given])]
+        if any(isinstance(each, list | tuple) for each in listed):
+            raise GraphError("levels takes one list. To compare several, make each a variant of its own.")
+        written = " ".join(map(str, listed))
         names = re.findall(r"[^\s,\uff0c'\"()\[\]]+", written.upper())
         if not names or not all(re.fullmatch("P[1-7]", name) for name in names):
             raise GraphError(f"levels are names from P1 to P7, like P2, P3, P4, P5, and not {written or 'nothing'}.")

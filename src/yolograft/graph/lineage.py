@@ -28,7 +28,8 @@ class Lineage:
     def is_rewired(self, old: Graph, index: int) -> bool:
         """Whether paired row `index` reads something else than its old row did, or than what took over from that."""
         stand_ins = {row: was for row, was in self.added.items() if was is not None}
-        return is_rewired(old, self.graph, self.pairs | stand_ins, index)
+        reads_new_level = any(self.added.get(source, source) is None for source in self.graph.rows[index].sources)
+        return reads_new_level or is_rewired(old, self.graph, self.pairs | stand_ins, index)
 
     def then(self, later: Lineage) -> Lineage:
         """Return the lineage through both steps, where `later` is an edit of this one's graph."""

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import asdict, replace
 from typing import Any
 
+from yolograft.blocks import Timm
 from yolograft.graph.alignment import align
 from yolograft.graph.choices import in_words
-from yolograft.graph.edits import level_names
+from yolograft.graph.edits import TIMM, level_names
 from yolograft.graph.lineage import Lineage
 from yolograft.graph.reading import DEFAULT_LOSSES
 from yolograft.graph.value import Graph, Row
@@ -40,13 +41,13 @@ def diff(a: YOLO, b: YOLO, imgsz: int = 640) -> dict[str, Any]:
     """
     old, new = a.graph, b.graph
     old_costs, new_costs = (cost.measure(folding.unfolded(model.model), imgsz) for model in (a, b))
-    levels = [level_names(networks.level_strides(model.model)) for model in (a, b)]
+    before, after = _parts(a), _parts(b)
     return {
         "a": str(a.model_name),
         "b": str(b.model_name),
         "imgsz": imgsz,
         **graph_changes(old, Lineage(new, align(old, old_costs.shapes, new, new_costs.shapes))),
-        "parts": [f"levels {levels[0]} -> {levels[1]}"] if all(levels) and levels[0] != levels[1] else [],
+        "parts": [f"{part} {before[part]} -> {after[part]}" for part in before if before[part] != after[part]],
         "cost": {
             key: {"before": was, "after": now, "change": now - was}
             for (key, was), now in zip(asdict(old_costs.total).items(), asdict(new_costs.total).values(), strict=True)
@@ -81,6 +82,12 @@ def change_lines(changes: dict[str, Any]) -> dict[str, list[str]]:
         "blocks": [_block_line(change) for change in changes["blocks"]],
         "wiring": [_wiring_line(change) for change in changes["wiring"]],
     }
+
+
+def _parts(model: YOLO) -> dict[str, str]:
+    first = model.model.model[0]
+    backbone = TIMM + first.name if isinstance(first, Timm) else "of the graph's own rows"
+    return {"backbone": backbone, "levels": level_names(networks.level_strides(model.model)) or "none"}
 
 
 def _block_change(old: Graph, new: Graph, old_index: int | None, index: int | None) -> dict[str, Any]:

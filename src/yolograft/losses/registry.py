@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -79,7 +80,9 @@ def lookup(kind: str, name: str) -> BlockSpec:
     if spec := registry.find(name, kind):
         return spec
     names = sorted((spec.name for spec in registry.registered(kind)), key=str.lower)
+    option = re.match(r"(?i)(inner|focaler)[-_]?(.+)", name)
+    hint = f" {option[1]} is an option, as in {option[2]}({option[1].lower()}=...)." if option else ""
     raise GraphError(
-        f"there is no {kind} named {name}.{did_you_mean(name, names)} The choices are {', '.join(names)}. "
+        f"there is no {kind} named {name}.{hint or did_you_mean(name, names)} The choices are {', '.join(names)}. "
         "For one of your own, add blocks=my_losses.py."
     )

@@ -88,3 +88,13 @@ def test_the_estimate_of_a_run_counts_its_fitting(study, best, monkeypatch):
     monkeypatch.setenv("YOLOGRAFT_FAST", "1")  # a run sets it
     job = plan_study(study({"head": {"swap": "head", "to": "LSCD"}}, model=best)).jobs[1]
     assert perform(replace(job, is_trial=True), Path.cwd(), "cpu", print)["seconds"] > 10**6
+
+
+def test_a_combination_that_is_refused_is_left_out(study, best):
+    variants = {"neck": {"swap": "neck", "to": "BiFPN"}, "last": {"replace": [2, 4, 5], "block": "GSConv"}}
+    plan = plan_study(study(variants, model=best, combine=True))
+    assert [each.name for each in plan.variants] == ["baseline", "neck", "last"]
+    assert any(
+        note.startswith("The combination neck + last is left out: the comparison would be unfair")
+        for note in plan.notes
+    )

@@ -99,10 +99,15 @@ def _with_jobs(plan: Plan) -> Plan:
     for variant in plan.variants:
         own = given_settings(plan.study, variant.origin, variant.train)
         keys = ("variants", variant.origin) if variant.origin else ("model",)
-        with _blaming(plan.study, *keys, lead=f"in the variant {variant.name!r}, "):
+        try:
             job = _job(plan, variant, settings_for(variant, own, plan.settings, plan.task))
             start = starting_model(job, partial(starts.require_enough_kept, variant.start))
             notes += _check(plan, variant, start, job.settings["imgsz"])
+        except (YolograftError, OSError) as error:
+            if not variant.is_combination:
+                raise plan.study.error(f"in the variant {variant.name!r}, {error}", *keys) from None
+            notes.append(f"The combination {variant.name} is left out: {error}")
+            continue
         batch = min(job.settings["batch"], len(plan.data.images["train"]))
         sizes.append(training_bytes(start.model, job.settings["imgsz"], batch))
         kinds.add(suits_fast_paths(start.model))
@@ -173,11 +178,11 @@ def _as_text(device: object) -> str:
 
 
 @contextmanager
-def _blaming(study: Study, *keys: str, lead: str = "") -> Iterator[None]:
+def _blaming(study: Study, *keys: str) -> Iterator[None]:
     try:
         yield
     except (YolograftError, OSError) as error:
-        raise study.error(f"{lead}{error}", *keys) from None
+        raise study.error(str(error), *keys) from None
 
 
 def _data_notes(data: Inventory) -> list[str]:

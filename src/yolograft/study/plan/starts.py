@@ -14,6 +14,7 @@ from yolograft.graph.edits import Swap
 from yolograft.graph.value import Graph
 from yolograft.model import YOLO
 from yolograft.network import folding
+from yolograft.network.builder import count_parameters
 from yolograft.train import finetuning
 
 UNTRAINED, OTHER_CLASSES, THESE_CLASSES = "untrained", "trained on other classes", "trained on these classes"
@@ -65,12 +66,13 @@ def require_fair_backbone(start: Start, swap: Swap) -> None:
         raise StudyError(f"the comparison would be unfair: {problem} make the study's model a .yaml graph.")
 
 
-def require_enough_kept(start: Start, model: YOLO, _: YOLO) -> None:
+def require_enough_kept(start: Start, model: YOLO, old: YOLO) -> None:
     """Refuse a variant that can use too little of its checkpoint. A block behind a closed gate loses nothing."""
     layers = model.model.model
     rows = [layers[row.row] for row in (model.report.rows if model.report else ()) if row.start == "fresh"]
     new = {row.get_parameter(name) for row in rows for name in freshness.fresh_in(row)}
-    share = sum(each.numel() for each in new) / sum(each.numel() for each in layers.parameters())
+    total, drawn = count_parameters(layers), sum(each.numel() for each in new)
+    share = drawn / total if total - drawn < count_parameters(old.model) / 2 else 0  # what is only added loses nothing
     # A head that cannot be fitted still predicts if one level of each branch is whole.
     branches = [each if isinstance(each, nn.ModuleList) else [each] for each in layers[-1].children()]
     is_blind = any(all(new.intersection(level.parameters()) for level in levels) for levels in branches if levels)

@@ -40,6 +40,7 @@ class Variant:
     control: str | None = None
     train: Mapping[str, Any] = field(default_factory=dict)  # as it is written
     is_loaded: bool = False  # whether the start's graph is not its checkpoint's, and takes the weights that fit
+    is_combination: bool = False
     starts_apart: bool = False  # whether it cannot start with the output of the baseline's checkpoint
 
     @property
@@ -108,7 +109,9 @@ def variants_of(
 
 def _made(study: Study, recipe: Recipe, baseline: Variant, data: Inventory) -> Variant:
     """A graph takes the study's weights, if it has any, and a checkpoint brings its own."""
-    variant = replace(baseline, name=recipe.name, origin=recipe.origins[0], train=recipe.train)
+    variant = replace(
+        baseline, name=recipe.name, origin=recipe.origins[0], train=recipe.train, is_combination=len(recipe.origins) > 1
+    )
     if recipe.model:
         file, is_graph = study.locate(recipe.model), Path(recipe.model).suffix.lower() in graphs.GRAPH_SUFFIXES
         if is_graph:

@@ -1,11 +1,14 @@
 """The neck of ASF-YOLO (Kang et al., Image and Vision Computing 2024, arXiv 2312.06458)."""
 
+from yolograft.errors import GraphError
 from yolograft.zoo.recipes.draft import Draft, joined
 
 
 def asf(draft: Draft, *, block: str = "") -> dict[int, int]:
     """YOLOv5's neck, where each top-down step joins three sizes, and the finest level attends to the backbone."""
     strides, narrowed = draft.strides, {}
+    if len(strides) < 3:
+        raise GraphError(f"it joins three levels or more, and this model has {len(strides)}.")
     last = draft.backbone(strides[-1])
     for stride in reversed(strides[:-1]):
         width = draft.width(stride)
