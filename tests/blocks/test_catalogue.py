@@ -124,10 +124,14 @@ def test_a_graft_does_not_change_what_a_small_number_means(written, width, edit,
 
 
 @pytest.mark.parametrize("name", ["yolo26n.yaml", "yolov13n.yaml"])
-def test_each_example_grafts(name):
+def test_each_example_grafts(name, monkeypatch):
     examples = {block["name"]: block["example"] for block in list_blocks() if block["example"]}
     assert len(examples) > 20
     graph = load_graph(name)
+    given = Builder(graph)
+    given.build()
+    given.build = lambda: None  # each graft would measure the same graph again
+    monkeypatch.setattr("yolograft.graft.planning.Builder", lambda _: given)
     for block, example in examples.items():
         edited = edit_graph(graph, [parse_edit(*edit.split("=", 1)) for edit in example.split()]).graph
         assert block in [(row.unit or row).block for row in edited.rows]

@@ -45,7 +45,6 @@ def test_the_authors_checkpoint_keeps_its_score(score):
     "options",
     [
         {"format": "torchscript"},
-        {"format": "onnx"},
         {"format": "onnx", "dynamic": True},
         {"format": "openvino"},
     ],

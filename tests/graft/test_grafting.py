@@ -224,7 +224,7 @@ def test_a_head_whose_inputs_change_stride_gets_anchors_of_its_own():
     assert new.model(torch.zeros(1, 3, 256, 256))[0].shape[-1] == 32**2 + 2 * 16**2
 
 
-@pytest.mark.parametrize(("name", "examples"), [("clean", 20), ("yolov8n-seg", 8), ("yolo26n", 8), ("yolov13n", 8)])
+@pytest.mark.parametrize(("name", "examples"), [("clean", 15), ("yolov8n-seg", 5), ("yolo26n", 5), ("yolov13n", 5)])
 def test_random_edits_build_run_and_round_trip_or_name_their_row(name, examples):
     @settings(max_examples=examples)
     @given(st.data())

@@ -7,7 +7,7 @@ from yolograft.graft import freshness
 from yolograft.graft.head_swap import swapped
 from yolograft.network.graphs import load_graph
 
-from support.heads import TWO_BRANCHES, assert_kept, ending_in, swap, trained
+from support.heads import TWO_BRANCHES, assert_kept, ending_in, trained
 
 HEADS = {
     "Detect": "[nc]",
@@ -23,7 +23,7 @@ HEADS = {
 @pytest.mark.parametrize("stock", HEADS)
 def test_only_boxes_and_classes_are_fresh_and_the_stock_head_comes_back(stock):
     base = trained(f"{stock}, {HEADS[stock]}", TWO_BRANCHES * stock.endswith("26"))
-    new = swap(base, "LSCD", hidden_channels=32)
+    new = base.swap("head", "LSCD", hidden_channels=32).model
     assert_kept(new, base.model, but=("boxes", "scores"))
     fresh = {name.split(".")[2].removeprefix("one2one_") for name in freshness.fresh_names(new)}
     assert (fresh, new.task, new.model[-1].cv2.in_channels) == ({"cv1", "tower", "cv2", "cv3", "scales"}, base.task, 16)

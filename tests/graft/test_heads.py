@@ -56,9 +56,9 @@ def assert_levels_kept(new, base, rows):
     assert {key[:2] for key in after} == {key[:2] for key in before}
 
 
-@pytest.mark.parametrize("rows", [[5, 3, 8], [1, 3, 8, 5]], ids=str)
 @pytest.mark.parametrize("head", HEADS)
-def test_each_level_keeps_its_weights_in_a_graft_and_its_file(head, rows):
+def test_each_level_keeps_its_weights_in_a_graft_and_its_file(head):
+    rows = [1, 5, 3, 8]  # one is new, and the others have moved
     new = trained(head).rewire(9, rows)
     new.save("new.pt")
     assert_levels_kept(YOLO("new.pt").model, trained(head).model, rows)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from ultralytics.utils import ASSETS
 
 from yolograft import YOLO, Insert, Levels, Replace, Rewire, Set, Swap, YolograftError
 from yolograft.blocks import timm_backbone
@@ -158,11 +159,10 @@ def test_a_level_that_takes_the_place_of_its_neighbour_is_fitted(shapes):
     assert "fresh" not in starts(trained().levels("P2", "P4", "P5", data=shapes))
 
 
-def test_masks_keep_their_first_level_and_are_fitted_again_without_another(shapes, monkeypatch):
-    monkeypatch.setattr(fitting, "STEPS", 120)
+def test_masks_keep_their_first_level_and_are_fitted_again_without_another():
     with pytest.raises(YolograftError, match="its masks are made from P3"):
         trained("segment").levels("P4", "P5")
-    assert trained("segment").levels("P3", "P4", data=shapes).report.rows[-1].start == "fitted"
+    assert trained("segment").levels("P3", "P4", data=ASSETS).report.rows[-1].start == "fitted"
 
 
 def test_fitting_a_new_level_leaves_the_old_ones_exact(shapes):

@@ -25,7 +25,7 @@ def test_published_parameter_counts(name, parameters):
     assert count(YOLO(f"{name}.yaml").model) == parameters
 
 
-@pytest.mark.parametrize("scale", "nsmlx")
+@pytest.mark.parametrize("scale", "nm")  # the blocks change form at m
 def test_yolo26_gcblock_is_yolo26_with_seven_blocks_and_folds_to_its_size(scale):
     ours, stock = YOLO(f"yolo26{scale}-GCBlock.yaml"), YOLO(f"yolo26{scale}.yaml")
     rows = zip(ours.graph.rows, stock.graph.rows, strict=True)

@@ -3,10 +3,6 @@
 import torch
 
 from yolograft import YOLO
-from yolograft.graft import freshness
-from yolograft.graft.head_swap import swapped
-from yolograft.graft.transfer import Transfer
-from yolograft.network import networks
 
 from support import as_if_trained, images, write
 
@@ -22,14 +18,6 @@ def ending_in(head, settings="", rows="[2, 3]", nc=2):
 
 def trained(*arguments, **options):
     return as_if_trained(YOLO(ending_in(*arguments, **options)))
-
-
-def swap(base, name, **args):
-    """Return the network that a graft makes of `base` with another head."""
-    new = networks.build_network(swapped(base.graph, name, args)).eval()
-    freshness.mark_untrained(new)
-    Transfer(freshness.copy_of(base.model), new, images(), {row: row for row in range(len(new.model))}).run("")
-    return new
 
 
 @torch.no_grad()

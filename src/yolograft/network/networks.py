@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +20,7 @@ from yolograft.graph.writing import graph_to_dict
 from yolograft.network import catalogue, class_width, graphs, head_kinds, origins, stamps
 from yolograft.network.builder import Builder, parse_graph
 from yolograft.network.layers import make_layer
+from yolograft.network.tensors import shapes_of
 
 if TYPE_CHECKING:
 
@@ -51,6 +54,8 @@ else:
     Network = tasks.BaseModel
 
 MIN_STRIDE = 32  # a backbone goes that deep even where no head reads it
+AS_BUILT: WeakKeyDictionary[nn.Module, object] = WeakKeyDictionary()  # the shapes that a network's graph gave it
+_SOUND_GRAPHS: deque[str] = deque(maxlen=32)  # opening, grafting and saving all build the same graph again
 _INHERITED = ("names", "args", "nc", "kpt_names", "pt_path", "transforms")
 # In order: a head's class may derive from one further down.
 _NETWORK_FOR_HEAD = (
@@ -70,9 +75,10 @@ _NETWORK_FOR_HEAD = (
 
 def build_network(graph: Graph, verbose: bool = False) -> Network:
     values = graph_to_dict(graph)
-    if graphs.our_graph(values) is None:
+    if graphs.our_graph(values) is None and str(values) not in _SOUND_GRAPHS:
         with seeded(0):
             Builder(graph).build()  # Ultralytics builds this one, but its errors would not name the row
+        _SOUND_GRAPHS.append(str(values))
     head = catalogue.lookup(graph.rows[-1].block).module
     kind = next(network for base, network in _NETWORK_FOR_HEAD if issubclass(head, base))
     if kind is tasks.PoseModel and "kpt_shape" not in graph.settings:
@@ -80,6 +86,7 @@ def build_network(graph: Graph, verbose: bool = False) -> Network:
     network = kind(values, ch=graph.channels, verbose=verbose)
     network.task = head_kinds.task_of(head) or tasks.guess_model_task(values) or "detect"
     stamps.stamp(network.model)
+    AS_BUILT[network.model] = shapes_of(network.state_dict())
     return network
 
 

@@ -12,6 +12,7 @@ from yolograft.errors import CheckpointError
 from yolograft.graph.value import Graph, Row
 from yolograft.network import arguments, catalogue, networks, stamps
 from yolograft.network.networks import Network
+from yolograft.network.tensors import shapes_of
 
 
 def blank(graph: Graph, tensors: Mapping[str, Tensor]) -> Network:
@@ -21,6 +22,8 @@ def blank(graph: Graph, tensors: Mapping[str, Tensor]) -> Network:
 
 def require_rebuildable(network: Network, tensors: Mapping[str, Tensor]) -> None:
     """Refuse `tensors`, which are those of `network` in training form, if its graph builds other layers."""
+    if networks.AS_BUILT.get(network.model) == shapes_of(tensors):
+        return
     # Biases are left out, as Ultralytics has added and dropped some between releases.
     found = _kernels(tensors)
     if vars(network.model).get("_rebuilds") == (checksum := stamps.checksum(found)):

@@ -37,9 +37,9 @@ def test_from_scratch_one_comparison_is_students_t_test():
 def test_a_variant_that_starts_apart_does_not_widen_the_others():
     close = {"a": shifted(0.002, 0.001, 0.003, 0), "b": shifted(0.001, -0.002, 0.002, 0)}
     apart = Design(noisier=["c"])
-    mild, rough = (judged(**close, c=shifted(-0.05, -0.05 - gap, -0.05, -0.05), design=apart) for gap in (0.001, 0.02))
-    assert (mild["a"], rough["a"].verdict) == (rough["a"], "same")
-    assert judged(**close, c=shifted(-0.05, -0.07, -0.05, -0.05))["a"].verdict == "can't tell"
+    wild = shifted(-0.05, -0.058, -0.045, -0.05)
+    pooled, alone = (np.ptp(judged(**close, c=wild, design=design)["a"].interval) for design in (PAIRED, apart))
+    assert alone < 0.7 * pooled
 
 
 def test_several_are_no_wider_than_dunnetts_with_the_same_noise():

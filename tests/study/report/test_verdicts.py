@@ -46,7 +46,7 @@ def run_with(no_trials, monkeypatch):
 
 
 def test_seeds_are_added_only_where_a_comparison_is_undecided(study, run_with):
-    scores = {"baseline": [0.5] * 8, "clear": [0.9, 0.901], "close": [0.55, 0.57, 0.56, 0.56]}
+    scores = {"baseline": [0.5] * 8, "clear": [0.9, 0.901], "close": [0.54, 0.58, 0.56, 0.56]}
     staged = study({"clear": CBAM, "close": {"remove": 3}}, seeds=2, max_seeds=8)
     results, batches = run_with(staged, scores)
     assert batches[1:] == [[("baseline", 2), ("close", 2), ("baseline", 3), ("close", 3)]]
@@ -60,7 +60,7 @@ def test_seeds_are_added_only_where_a_comparison_is_undecided(study, run_with):
 
 def test_a_block_that_was_not_used_gets_no_verdict(study, run_with):
     variants = {"idle": CBAM, "busy": CBAM, "shorter": [CBAM, {"remove": 3}]}
-    scores = {name: [0.5, 0.51 + len(name) / 1e4] for name in ["baseline", *variants]}
+    scores = {name: [0.5, 0.5001 + len(name) / 1e4] for name in ["baseline", *variants]}
     shares = {"idle": {3: 0.0004}, "busy": {3: 0.2}, "shorter": {3: 0.0004}}
     results, _ = run_with(study(variants, seeds=2), scores, shares)
     assert [each["verdict"] for each in results["comparisons"]] == ["not used", "same", "same"]
