@@ -143,7 +143,9 @@ def test_the_studies_of_the_evidence_are_planned(name, variants, shapes):
     assert [each.name for each in plan_study(ROOT / f"examples/{name}.yaml", shapes).variants] == variants
 
 
-@pytest.mark.parametrize(("name", "count"), [("known-loss", 2), ("known-gain", 1), ("whole-parts", 6)])
+@pytest.mark.parametrize(
+    ("name", "count"), [("known-loss", 2), ("known-gain", 1), ("small-changes", 3), ("whole-parts", 6)]
+)
 def test_the_studies_from_checkpoints_are_read(name, count):
     assert len(recipes_of(read_study(ROOT / f"examples/{name}.yaml"))) == count
 

@@ -43,6 +43,7 @@ def test_parts_need_no_control_and_those_that_lose_the_output_are_pooled_apart(s
         "head ASFF": False,
     }
     assert not [note for note in plan.notes if "control" in note]
+    assert any(note.startswith("In p2, the new level has had far less training") for note in plan.notes)
     _, p2, neck, _, asff = plan.variants
     assert (neck.changes["parts"], neck.changes["wiring"]) == (["neck BiFPN"], [])
     for variant, rows in ((p2, p2.new_levels), (asff, asff.new_rows)):

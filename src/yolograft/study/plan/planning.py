@@ -210,6 +210,10 @@ def _check(plan: Plan, variant: Variant, start: YOLO, imgsz: int) -> list[str]:
             f"{variant.name} cannot start with the checkpoint's output. Any new layers are first fitted to the old "
             "ones, but a short study may still underrate it."
         )
+    elif start.report and variant.new_levels:
+        notes.append(
+            f"In {variant.name}, the new level has had far less training than the rest. A short study may underrate it."
+        )
     return notes
 
 
